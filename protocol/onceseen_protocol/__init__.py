@@ -1,0 +1,7 @@
+"""What producers, the trainer and edge nodes share: records, streams, images and models."""
+
+import os
+
+# Both libraries read these once, on import, and otherwise report usage to their makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

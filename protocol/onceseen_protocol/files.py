@@ -1,0 +1,77 @@
+"""Files that survive a power cut, and files named by their content."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from onceseen_protocol.errors import OnceseenError
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class FileRef(BaseModel):
+    """Names a file by its digest, so it cannot point outside the folder that holds it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sha256: Sha256
+    size: int = Field(ge=0)
+
+    @classmethod
+    def of(cls, data: bytes) -> "FileRef":
+        return cls(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
+
+
+def read_chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
+
+
+def verified(chunks: Iterable[bytes], expected: FileRef, name: object) -> Iterator[bytes]:
+    """Passes the chunks on, and raises before the end if they are not the expected file."""
+    digest, size = hashlib.sha256(), 0
+    for chunk in chunks:
+        size += len(chunk)
+        if size > expected.size:
+            break
+        digest.update(chunk)
+        yield chunk
+    if size != expected.size or digest.hexdigest() != expected.sha256:
+        raise OnceseenError(f"{name} is damaged: its content does not match its checksum")
+
+
+def is_intact(path: Path, expected: FileRef) -> bool:
+    try:
+        for _ in verified(read_chunks(path), expected, path):
+            pass
+    except (OnceseenError, FileNotFoundError):
+        return False
+    return True
+
+
+def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_to_disk(path.parent)
+
+
+def sync_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Published models: their manifest, their store, and running them."""

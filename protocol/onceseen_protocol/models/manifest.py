@@ -1,0 +1,90 @@
+"""What a model version is made of. Readers ignore fields that they do not know."""
+
+from datetime import datetime
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from onceseen_protocol.errors import OnceseenError, first_problem
+from onceseen_protocol.files import FileRef
+from onceseen_protocol.images import Preprocessing
+
+SCHEMA_VERSION = 1
+
+ProbeKind = Literal["eval", "held_out", "mixed"]
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class _Versioned(_Frozen):
+    schema_version: int = SCHEMA_VERSION
+
+
+class EncoderVariant(_Frozen):
+    precision: str
+    file: FileRef
+
+
+class Encoder(_Frozen):
+    name: str
+    # A digest of the source weights and their preprocessing, not of an exported file.
+    identity: str
+    variants: list[EncoderVariant] = Field(min_length=1)
+
+    @property
+    def cpu_file(self) -> FileRef:
+        """The first variant is the one that the head was learned on."""
+        return self.variants[0].file
+
+
+class Metrics(_Frozen):
+    """Ratios from 0 to 1. What was not measured is None."""
+
+    probe: ProbeKind | None = None
+    accuracy: float | None = None
+    forgetting: float | None = None
+    average_incremental_accuracy: float | None = None
+
+
+class Thresholds(_Frozen):
+    unknown_below: float | None = None
+
+
+class Manifest(_Versioned):
+    home_id: str
+    version: int = Field(ge=1)
+    created_at: datetime
+    method: str
+    labels: list[str] = Field(min_length=1)
+    preprocessing: Preprocessing
+    encoder: Encoder
+    head: FileRef
+    thresholds: Thresholds = Thresholds()
+    metrics: Metrics = Metrics()
+    # By stream id, then by partition: the next offset when the newest batch closed.
+    positions: dict[str, dict[int, int]] = Field(default_factory=dict)
+
+
+class Pointer(_Versioned):
+    version: int = Field(ge=1)
+    manifest: FileRef
+
+
+Document = TypeVar("Document", Manifest, Pointer)
+
+
+def parse_document(kind: type[Document], data: bytes, name: str) -> Document:
+    try:
+        found = _Versioned.model_validate_json(data).schema_version
+        if found > SCHEMA_VERSION:
+            raise OnceseenError(
+                f"{name} has format {found}, and this Onceseen reads up to {SCHEMA_VERSION}. "
+                "Upgrade Onceseen."
+            )
+        return kind.model_validate_json(data)
+    except ValidationError as error:
+        raise OnceseenError(
+            f"{name} is damaged or not part of a model store ({first_problem(error)})"
+        ) from error

@@ -1,0 +1,96 @@
+"""Running exported files. The trainer measures and checks with this code, and the edge serves."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.images import Pixels, decode
+from onceseen_protocol.models.manifest import Manifest
+
+Floats = NDArray[np.floating[Any]]
+
+TOP_CLASSES = 5
+
+
+@dataclass(frozen=True)
+class Candidate:
+    label: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`label` is the best known class even when the image looks like none of them."""
+
+    label: str
+    confidence: float
+    unknown: bool
+    top: list[Candidate]
+    version: int
+
+
+class OnnxEncoder:
+    def __init__(self, path: Path, threads: int) -> None:
+        self._session = _session(str(path), threads)
+
+    def embed(self, pixels: Pixels) -> Floats:
+        """One image per run: int8 scales span a whole batch, so its images would affect each other."""
+        embeddings: Floats = self._session.run(["embedding"], {"pixels": pixels[None]})[0]
+        return embeddings.reshape(-1)
+
+
+class OnnxHead:
+    def __init__(self, data: bytes) -> None:
+        self._session = _session(data, threads=1)
+
+    def run(self, embeddings: Floats) -> tuple[Floats, Floats]:
+        """Class scores as logits, and one familiarity per image."""
+        scores, familiarity = self._session.run(["scores", "familiarity"], {"embedding": embeddings})
+        return scores, familiarity
+
+
+@dataclass(frozen=True)
+class Model:
+    manifest: Manifest
+    encoder: OnnxEncoder
+    head: OnnxHead
+
+    def predict(self, image: bytes) -> Prediction:
+        return self.classify(decode(image, self.manifest.preprocessing))
+
+    def classify(self, pixels: Pixels) -> Prediction:
+        scores, familiarity = self.head.run(self.encoder.embed(pixels)[None])
+        labels = self.manifest.labels
+        if scores.shape != (1, len(labels)) or not np.isfinite(scores).all():
+            raise OnceseenError("the model does not give one finite score for each of its labels")
+        confidences = softmax(scores[0])
+        top = [
+            Candidate(labels[index], round(float(confidences[index]), 4))
+            for index in np.argsort(-scores[0], kind="stable")[:TOP_CLASSES]
+        ]
+        threshold = self.manifest.thresholds.unknown_below
+        unknown = threshold is not None and float(familiarity[0]) < threshold
+        return Prediction(top[0].label, top[0].confidence, unknown, top, self.manifest.version)
+
+
+def softmax(scores: Floats) -> Floats:
+    weights = np.exp(scores - scores.max())
+    shares: Floats = weights / weights.sum()
+    return shares
+
+
+def _session(model: str | bytes, threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    # Idle threads would otherwise spin, and starve whatever else the device runs.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no other base class.
+        raise OnceseenError(f"ONNX Runtime cannot load the model ({error})") from error

@@ -1,0 +1,1 @@
+"""Turning folders of photos into batches of records."""

@@ -1,0 +1,137 @@
+"""Every setting, from flags, ONCESEEN_* variables and a TOML file, in that order."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import platformdirs
+import tomli
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+
+from onceseen_protocol.errors import OnceseenError, first_problem
+from onceseen_protocol.images import Crop
+
+PREFIX = "ONCESEEN_"
+
+Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+Seconds = Annotated[float, Field(gt=0, le=10**7)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LearningSettings(BaseModel):
+    """The settings that a home keeps from the day it is made."""
+
+    model_config = ConfigDict(frozen=True)
+
+    method: str = "prototype"
+    encoder: str = "facebook/dinov2-small"
+    epochs: Count | None = None
+    crop: Crop | None = None
+    probe_images: Count = 100
+
+    @field_validator("crop", mode="before")
+    @classmethod
+    def _split_crop(cls, value: object) -> object:
+        return value.strip("[]() ").split(",") if isinstance(value, str) else value
+
+
+class Settings(LearningSettings):
+    home: Folder = Path("onceseen-home")
+    stream: str | None = None
+    models: str | None = None
+    cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("onceseen"))
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: int = Field(default_factory=_usable_cores, ge=1, le=1024)
+
+    host: str = "127.0.0.1"
+    port: int | None = Field(default=None, ge=0, le=65535)
+    poll_seconds: Seconds = 1
+
+    quiet_seconds: Seconds = 10
+    seal_timeout_seconds: Seconds = 120
+    max_unnamed_images: Count = 1000
+    max_batch_images: Count = 100_000
+    max_record_bytes: int = Field(default=1_000_000, ge=10_000, le=64_000_000)
+
+    kafka_timeout_seconds: Seconds = 10
+    kafka_retention_hours: float = Field(default=168, ge=0.01, le=10**6)
+    kafka_group: str | None = None
+    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    kafka_ca_file: FilePath | None = None
+    kafka_cert_file: FilePath | None = None
+    kafka_key_file: FilePath | None = None
+    kafka_key_password: SecretStr | None = None
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+
+    @field_validator("kafka_security_protocol", "kafka_sasl_mechanism", mode="before")
+    @classmethod
+    def _in_capitals(cls, value: object) -> object:
+        return value.upper() if isinstance(value, str) else value
+
+    @property
+    def store(self) -> str:
+        return self.models or str(self.home / "models")
+
+
+def load_settings(config: str | Path | None = None, **flags: object) -> Settings:
+    """A flag that is None counts as not given, and so does an empty variable."""
+    variables = {k: v.strip() for k, v in os.environ.items() if k.startswith(PREFIX) and v.strip()}
+    config_variable = variables.pop(f"{PREFIX}CONFIG", None)
+    config = config or config_variable
+
+    given: dict[str, tuple[object, str]] = {}
+    for key, value in _read_toml(Path(config).expanduser()).items() if config else ():
+        given[key.replace("-", "_")] = value, f"'{key}' in {config}"
+    for key, value in variables.items():
+        given[key.removeprefix(PREFIX).lower()] = value, key
+    for key, value in flags.items():
+        if value is not None:
+            given[key] = value, f"--{key.replace('_', '-')}"
+
+    for name, (value, origin) in given.items():
+        if name not in Settings.model_fields:
+            raise OnceseenError(f"Unknown setting {origin}. {_advice(name, value, origin)}")
+    try:
+        return Settings.model_validate({name: value for name, (value, _) in given.items()})
+    except ValidationError as error:
+        origin = given[str(error.errors()[0]["loc"][0])][1]
+        problem = first_problem(error).partition(": ")[2]
+        raise OnceseenError(f"Bad value for {origin}: {problem}.") from None
+
+
+def _read_toml(path: Path) -> Mapping[str, object]:
+    try:
+        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise OnceseenError(f"Cannot read the settings file {path}: {error.strerror}.") from error
+    except UnicodeDecodeError:
+        raise OnceseenError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomli.TOMLDecodeError as error:
+        raise OnceseenError(
+            f'{path} is not valid TOML: {error}. Write each line as name = "text" or name = 12.'
+        ) from error
+
+
+def _advice(name: str, value: object, origin: str) -> str:
+    if isinstance(value, dict):
+        return "Write settings at the top level of the file, without [sections]."
+    for match in difflib.get_close_matches(name.lower(), Settings.model_fields, n=1):
+        return f"Did you mean {PREFIX + match.upper() if origin.startswith(PREFIX) else match}?"
+    return "docs/settings.md lists them all."

@@ -1,0 +1,35 @@
+"""Streams of records: a Kafka topic or a folder, behind one interface."""
+
+from pathlib import Path
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.settings import Settings
+from onceseen_protocol.streams.folder import FolderStream
+from onceseen_protocol.streams.interface import Reader, Writer
+from onceseen_protocol.streams.kafka import KafkaReader, KafkaWriter
+from onceseen_protocol.streams.kafka_connection import Topic
+
+
+def open_reader(location: str, settings: Settings, group: str, create_folder: bool) -> Reader:
+    """The group is the name under which Kafka's lag tools show this reader."""
+    found = _parse(location)
+    if isinstance(found, Topic):
+        return KafkaReader(found, settings, group)
+    return FolderStream(found, create="queue" if create_folder else None)
+
+
+def open_writer(location: str, settings: Settings) -> Writer:
+    found = _parse(location)
+    if isinstance(found, Topic):
+        return KafkaWriter(found, settings)
+    return FolderStream(found, create="queue")
+
+
+def _parse(location: str) -> Topic | Path:
+    if location.lower().startswith("kafka:"):
+        return Topic.parse(location)
+    # A forgotten kafka:// must not quietly make a folder named 'broker:9092'.
+    first_part = location.partition("/")[0]
+    if "://" in location or (":" in first_part and first_part.rpartition(":")[2].isdigit()):
+        raise OnceseenError("A stream is either kafka://host:port/topic or a folder.")
+    return Path(location).expanduser()

@@ -1,0 +1,44 @@
+"""What the trainer and producers need from a stream."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from onceseen_protocol.records import Record
+
+# The next offset to read, by partition.
+Positions = Mapping[int, int]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    record: Record
+    partition: int
+    offset: int
+    timestamp_ms: int
+
+
+class Reader(Protocol):
+    # The id outlives a move or a new address, and changes if the stream is made anew.
+    id: str
+    name: str
+
+    def seek(self, positions: Positions) -> None:
+        """A partition that is not named starts at its oldest record."""
+
+    def read(self, limit: int) -> list[Delivery]:
+        """The next records. An empty list does not mean that the reader has caught up."""
+
+    def caught_up(self) -> bool: ...
+
+    def acknowledge(self, positions: Positions) -> None:
+        """Says that everything before these positions is safely stored elsewhere."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    def write(self, records: Iterable[Record]) -> None:
+        """Returns once every record is stored, in order."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,177 @@
+"""A stream in a Kafka topic."""
+
+import difflib
+from collections import deque
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.errors import (
+    KafkaError,
+    MessageSizeTooLargeError,
+    OffsetOutOfRangeError,
+    TopicAlreadyExistsError,
+)
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.progress import log
+from onceseen_protocol.records import Record
+from onceseen_protocol.settings import Settings
+from onceseen_protocol.streams.interface import Delivery, Positions
+from onceseen_protocol.streams.kafka_connection import Topic, client_options, kafka_errors
+
+_POLL_MS = 500
+# The producer's own buffer has no limit.
+_MAX_UNCONFIRMED = 64
+# Room for headers. With the default max_record_bytes, the sum is Kafka's own default limit.
+_RECORD_OVERHEAD_BYTES = 48_588
+
+
+class KafkaReader:
+    """Assigns partitions itself: in a consumer group, a long training run would be evicted."""
+
+    def __init__(self, topic: Topic, settings: Settings, group: str) -> None:
+        self.name = str(topic)
+        self._topic = topic
+        self._timeout_ms = int(settings.kafka_timeout_seconds * 1000)
+        options = client_options(topic, settings)
+        with kafka_errors(topic):
+            with closing(KafkaAdminClient(**options)) as admin:
+                description = _describe(admin, topic)
+            self._consumer = KafkaConsumer(
+                **options,
+                group_id=group,
+                enable_auto_commit=False,
+                auto_offset_reset="none",
+                isolation_level="read_committed",
+                allow_auto_create_topics=False,
+                fetch_max_bytes=8 << 20,
+                max_partition_fetch_bytes=4 << 20,
+            )
+        self.id = str(description.get("topic_id") or topic.name)
+        self._partitions = [
+            TopicPartition(topic.name, number) for number in range(len(description["partitions"]))
+        ]
+        self._consumer.assign(self._partitions)
+
+    def seek(self, positions: Positions) -> None:
+        with kafka_errors(self._topic):
+            oldest = self._consumer.beginning_offsets(self._partitions, self._timeout_ms)
+        for partition in self._partitions:
+            self._consumer.seek(partition, positions.get(partition.partition, oldest[partition]))
+
+    def read(self, limit: int) -> list[Delivery]:
+        with kafka_errors(self._topic):
+            try:
+                polled = self._consumer.poll(_POLL_MS, max_records=limit)
+            except OffsetOutOfRangeError as error:
+                self._resume_at_oldest(error.args[0])
+                return []
+        return [_delivery(message) for messages in polled.values() for message in messages]
+
+    def _resume_at_oldest(self, lost: dict[TopicPartition, int]) -> None:
+        oldest = self._consumer.beginning_offsets(list(lost), self._timeout_ms)
+        for partition, wanted in lost.items():
+            log.error(
+                "%s no longer holds offset %d of partition %d; reading on from offset %d. "
+                "Images that expired before the trainer read them must be sent again.",
+                *(self.name, wanted, partition.partition, oldest[partition]),
+            )
+            self._consumer.seek(partition, oldest[partition])
+
+    def caught_up(self) -> bool:
+        with kafka_errors(self._topic):
+            ends = self._consumer.end_offsets(self._partitions, self._timeout_ms)
+            return all(
+                self._consumer.position(partition, self._timeout_ms) >= end
+                for partition, end in ends.items()
+            )
+
+    def acknowledge(self, positions: Positions) -> None:
+        """Only lag dashboards read these offsets, so a failure costs nothing."""
+        offsets = {
+            TopicPartition(self._topic.name, partition): OffsetAndMetadata(offset, "", -1)
+            for partition, offset in positions.items()
+        }
+        with suppress(KafkaError):
+            self._consumer.commit(offsets, timeout_ms=2000)
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=2000)
+
+
+class KafkaWriter:
+    def __init__(self, topic: Topic, settings: Settings) -> None:
+        self._topic = topic
+        options = client_options(topic, settings)
+        with kafka_errors(topic):
+            with closing(KafkaAdminClient(**options)) as admin:
+                if topic.name not in admin.list_topics():
+                    _create(admin, topic, settings)
+            self._producer = KafkaProducer(
+                **options,
+                enable_idempotence=True,
+                max_request_size=settings.max_record_bytes + _RECORD_OVERHEAD_BYTES,
+                batch_size=min(256 << 10, settings.max_record_bytes),
+                linger_ms=5,
+            )
+
+    def write(self, records: Iterable[Record]) -> None:
+        unconfirmed: deque[Any] = deque()
+        with kafka_errors(self._topic):
+            try:
+                for record in records:
+                    unconfirmed.append(
+                        self._producer.send(
+                            self._topic.name, record.value, record.key, list(record.headers)
+                        )
+                    )
+                    if len(unconfirmed) > _MAX_UNCONFIRMED:
+                        unconfirmed.popleft().get()
+                # flush() would only log a failure.
+                for future in unconfirmed:
+                    future.get()
+            except MessageSizeTooLargeError as error:
+                raise OnceseenError(
+                    f"{self._topic} refused an image as too large. "
+                    "Set max_record_bytes below the topic's max.message.bytes."
+                ) from error
+
+    def close(self) -> None:
+        with suppress(KafkaError):
+            self._producer.close(timeout=2)
+
+
+def _describe(admin: KafkaAdminClient, topic: Topic) -> Any:
+    # Listing first, because asking about a missing topic makes some brokers create it.
+    existing = admin.list_topics()
+    if topic.name not in existing:
+        similar = difflib.get_close_matches(topic.name, existing, n=1)
+        advice = f"Did you mean '{similar[0]}'?" if similar else "'onceseen send' creates it."
+        raise OnceseenError(f"Kafka at {topic.servers} has no topic '{topic.name}'. {advice}")
+    return admin.describe_topics([topic.name])[0]
+
+
+def _create(admin: KafkaAdminClient, topic: Topic, settings: Settings) -> None:
+    retention_ms = int(settings.kafka_retention_hours * 3_600_000)
+    configs = {
+        "retention.ms": str(retention_ms),
+        # Kafka deletes whole segments, so short ones keep images from outliving the limit by long.
+        "segment.ms": str(max(retention_ms // 7, 600_000)),
+        "message.timestamp.type": "LogAppendTime",
+        "max.message.bytes": str(settings.max_record_bytes + _RECORD_OVERHEAD_BYTES),
+    }
+    with suppress(TopicAlreadyExistsError):
+        admin.create_topics(
+            {topic.name: {"num_partitions": 1, "replication_factor": -1, "configs": configs}},
+            wait_for_metadata=True,
+        )
+        hours = settings.kafka_retention_hours
+        log.info("Created the topic %s. It keeps images for %g hours.", topic.name, hours)
+
+
+def _delivery(message: Any) -> Delivery:
+    headers = tuple((name, bytes(value or b"")) for name, value in message.headers)
+    record = Record(bytes(message.value or b""), headers, message.key)
+    return Delivery(record, message.partition, message.offset, message.timestamp)

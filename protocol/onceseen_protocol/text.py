@@ -1,0 +1,44 @@
+"""Names that users choose, and the wording around them."""
+
+import re
+import unicodedata
+
+from onceseen_protocol.errors import BadRecordError
+
+MAX_NAME_LENGTH = 200
+
+
+def clean_name(name: str, what: str = "label") -> str:
+    """The form in which class and batch names are compared and stored."""
+    cleaned = unicodedata.normalize("NFC", name).strip()
+    if not cleaned:
+        raise BadRecordError(f"the {what} is empty")
+    if len(cleaned) > MAX_NAME_LENGTH:
+        raise BadRecordError(f"the {what} is longer than {MAX_NAME_LENGTH} characters")
+    if any(unicodedata.category(character) == "Cs" for character in cleaned):
+        raise BadRecordError(f"the {what} is not UTF-8 text")
+    return cleaned
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts 'class 9' before 'class 10'."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a name cannot break a line or steer a terminal."""
+    return re.sub(
+        r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
+        lambda match: ascii(match[0])[1:-1],
+        text,
+    )
+
+
+def counted(number: int, noun: str) -> str:
+    ending = "" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def percent(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.1%}"
