@@ -16,6 +16,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from onceseen_protocol.errors import BadImageError
 
 Pixels = NDArray[np.uint8]
+ImageSource = bytes | str | Path | Image.Image
 
 MAX_IMAGE_BYTES = 64_000_000
 MAX_IMAGE_PIXELS = 120_000_000
@@ -122,7 +123,21 @@ def read_image_file(path: Path) -> bytes:
         raise BadImageError(f"cannot read the file ({error.strerror})") from error
 
 
-def as_bytes(image: bytes | str | Path | Image.Image) -> bytes:
+def looks_like_image(path: Path) -> bool:
+    """By its name, so that a damaged photo is reported as one, or else by its first bytes."""
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise BadImageError("not a regular file, or a broken link")
+    if suffix in (".heic", ".heif") or Image.registered_extensions().get(suffix) in FORMATS:
+        return True
+    try:
+        Image.open(path, formats=FORMATS).close()
+    except (*_DECODER_FAILURES, Image.DecompressionBombError):
+        return False
+    return True
+
+
+def as_bytes(image: ImageSource) -> bytes:
     if isinstance(image, bytes):
         return image
     if isinstance(image, Image.Image):

@@ -26,6 +26,11 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
+def looks_like_address(location: str) -> bool:
+    """A forgotten scheme must not quietly make a folder named 'broker:9092'."""
+    return "://" in location or re.match(r"[^/]*:\d+(/|$)", location) is not None
+
+
 def printable(text: str) -> str:
     """Spells out control characters, so that a name cannot break a line or steer a terminal."""
     return re.sub(

@@ -10,6 +10,7 @@ import httpx
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import FileRef, is_intact, read_chunks, verified, write_atomically
 from onceseen_protocol.models.manifest import Manifest, Pointer, parse_document
+from onceseen_protocol.text import looks_like_address
 
 POINTER = "current.json"
 _MAX_POINTER_BYTES = 1 << 16
@@ -124,8 +125,7 @@ class HttpStore:
 def open_store(location: str) -> FolderStore | HttpStore:
     if location.lower().startswith(("http://", "https://")):
         return HttpStore(location)
-    first_part = location.partition("/")[0]
-    if "://" in location or (":" in first_part and first_part.rpartition(":")[2].isdigit()):
+    if looks_like_address(location):
         raise OnceseenError("A model store is a folder, or an address that starts with http(s)://.")
     root = Path(location).expanduser()
     if root.is_file():

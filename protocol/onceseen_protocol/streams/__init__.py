@@ -8,6 +8,7 @@ from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import Reader, Writer
 from onceseen_protocol.streams.kafka import KafkaReader, KafkaWriter
 from onceseen_protocol.streams.kafka_connection import Topic
+from onceseen_protocol.text import looks_like_address
 
 
 def open_reader(location: str, settings: Settings, group: str, create_folder: bool) -> Reader:
@@ -28,8 +29,6 @@ def open_writer(location: str, settings: Settings) -> Writer:
 def _parse(location: str) -> Topic | Path:
     if location.lower().startswith("kafka:"):
         return Topic.parse(location)
-    # A forgotten kafka:// must not quietly make a folder named 'broker:9092'.
-    first_part = location.partition("/")[0]
-    if "://" in location or (":" in first_part and first_part.rpartition(":")[2].isdigit()):
+    if looks_like_address(location):
         raise OnceseenError("A stream is either kafka://host:port/topic or a folder.")
     return Path(location).expanduser()

@@ -50,7 +50,8 @@ class TokensAtFourDepths(nn.Module):
             output_fmt="NLC",
             intermediates_only=True,
         )
-        parts = [prefix[:, 0] for _, prefix in blocks] + [patches.mean(1) for patches, _ in blocks]
+        class_token = blocks[-1][1][:, 0]
+        parts = [class_token, *(patches.mean(1) for patches, _ in blocks)]
         return torch.cat([normalize(part, dim=1) for part in parts], dim=1)
 
 

@@ -1,0 +1,1 @@
+"""The trainer: it collects batches, learns them, measures forgetting and publishes models."""

@@ -1,0 +1,1 @@
+"""Pretrained encoders: finding their weights, and exporting them once."""

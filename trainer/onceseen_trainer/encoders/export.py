@@ -1,0 +1,88 @@
+"""Turning a torch encoder into the ONNX files that edge nodes run."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from PIL import Image
+
+from onceseen_protocol.files import FileRef, write_atomically
+from onceseen_protocol.images import Pixels
+from onceseen_protocol.models.manifest import EncoderVariant
+from onceseen_protocol.models.runtime import Floats, OnnxEncoder
+from onceseen_trainer.encoders.cache import INDEX, ExportIndex
+from onceseen_trainer.encoders.networks import load_pretrained
+from onceseen_trainer.onnx_graphs import IR_VERSION, OPSET
+
+_MIN_FLOAT_COSINE = 0.9999
+_MIN_INT8_COSINE = 0.98
+
+
+def export_float(network: torch.nn.Module, height: int, width: int) -> bytes:
+    program = torch.onnx.export(
+        network.eval(),
+        (torch.zeros(2, height, width, 3, dtype=torch.uint8),),
+        input_names=["pixels"],
+        output_names=["embedding"],
+        dynamic_shapes=({0: "batch"},),
+        opset_version=OPSET,
+        verbose=False,
+    )
+    assert program is not None
+    model = program.model_proto
+    model.ir_version = IR_VERSION
+    # Stale shapes stop the quantiser, and node metadata holds this machine's paths.
+    del model.graph.value_info[:]
+    for part in (model.graph, *model.graph.node):
+        del part.metadata_props[:]
+    return bytes(model.SerializeToString())
+
+
+def export_pretrained(weights: Path, folder: Path) -> None:
+    network = load_pretrained(weights)
+    samples = _sample_images(network.height, network.width)
+    with torch.no_grad():
+        expected = network(torch.from_numpy(samples)).numpy()
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        files = {precision: Path(scratch, f"{precision}.onnx") for precision in ("int8", "float32")}
+        files["float32"].write_bytes(export_float(network, network.height, network.width))
+        if not _agreement(files["float32"], samples, expected) >= _MIN_FLOAT_COSINE:
+            raise ValueError("its ONNX export gives other results than the network")
+        # Full-range weights overflow on x86 without VNNI, and int8 convolutions are slower.
+        quantize_dynamic(
+            onnx.load(files["float32"]),
+            files["int8"],
+            op_types_to_quantize=["MatMul"],
+            per_channel=True,
+            reduce_range=True,
+        )
+        much_smaller = files["int8"].stat().st_size < 0.8 * files["float32"].stat().st_size
+        if not (much_smaller and _agreement(files["int8"], samples, expected) >= _MIN_INT8_COSINE):
+            del files["int8"]
+        variants = []
+        for precision, path in files.items():
+            data = path.read_bytes()
+            variants.append(EncoderVariant(precision=precision, file=FileRef.of(data)))
+            write_atomically(folder / variants[-1].file.sha256, [data])
+    index = ExportIndex(width=network.width, height=network.height, variants=variants)
+    write_atomically(folder / INDEX, [index.model_dump_json().encode()])
+
+
+def _sample_images(height: int, width: int) -> Pixels:
+    random = np.random.default_rng(0)
+    blotches = [random.integers(0, 256, (side, side, 3), np.uint8) for side in (3, 8, 20)]
+    return np.stack([np.asarray(Image.fromarray(b).resize((width, height))) for b in blotches])
+
+
+def _agreement(path: Path, samples: Pixels, expected: Floats) -> float:
+    encoder = OnnxEncoder(path, threads=1)
+    embeddings = np.stack([encoder.embed(pixels) for pixels in samples])
+    return float((embeddings * expected).sum(axis=1).min())
+
+
+if __name__ == "__main__":
+    export_pretrained(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,0 +1,80 @@
+"""Finding an encoder's weights, in a folder or on the Hugging Face hub."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.files import read_chunks
+from onceseen_protocol.progress import log
+
+# Safetensors only: the other weight formats are pickles, which can run code.
+FILES = ["config.json", "model.safetensors"]
+# Raise this when networks.py computes something else from the same weights.
+_RECIPE = 1
+
+
+def find_weights(name: str) -> Path:
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        if name.startswith((".", "/", "~")):
+            raise OnceseenError(f"There is no encoder folder {folder}.")
+        folder = _from_hub(name if "/" in name else _timm_repository(name))
+    for file in FILES:
+        if not (folder / file).is_file():
+            raise OnceseenError(f"The encoder '{name}' has no {file}. It needs {' and '.join(FILES)}.")
+    return folder
+
+
+def identify(folder: Path) -> str:
+    """The same for the same weights and preprocessing, wherever they came from."""
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+    except ValueError as error:
+        raise OnceseenError(f"{folder / 'config.json'} is not valid JSON: {error}.") from error
+    if not isinstance(config, dict) or not (
+        config.get("model_type") == "dinov2" or "architecture" in config
+    ):
+        raise OnceseenError(f"{folder} holds neither a DINOv2 model nor a timm model.")
+    inputs = config.get("pretrained_cfg", {})
+    recipe = [_RECIPE, *(inputs.get(key) for key in ("input_size", "mean", "std"))]
+    digest = hashlib.sha256(json.dumps(recipe).encode())
+    for chunk in read_chunks(folder / "model.safetensors"):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _timm_repository(name: str) -> str:
+    if "." in name:
+        return f"timm/{name}"
+    # Only timm knows which weights a bare architecture stands for, and it is slow to import.
+    import timm
+
+    config = timm.models.get_pretrained_cfg(name)
+    if config is None or not config.hf_hub_id:
+        raise OnceseenError(
+            f"Unknown encoder '{name}'. Give a folder, a hub name such as facebook/dinov2-small, "
+            "or a timm model such as resnet18.a1_in1k."
+        )
+    return str(config.hf_hub_id)
+
+
+def _from_hub(repository: str) -> Path:
+    try:
+        try:
+            cached = Path(snapshot_download(repository, allow_patterns=FILES, local_files_only=True))
+            if all((cached / file).is_file() for file in FILES):
+                return cached
+        except LocalEntryNotFoundError:
+            pass
+        log.info("Downloading the encoder %s. This happens once.", repository)
+        return Path(snapshot_download(repository, allow_patterns=FILES))
+    except Exception as error:  # The hub's errors come from several libraries.
+        cause = str(error).strip().partition("\n")[0].partition(". (Request")[0]
+        raise OnceseenError(
+            f"Cannot download the encoder '{repository}' ({cause}). Check the name and the "
+            f"network, or give --encoder a folder that holds its {' and '.join(FILES)}."
+        ) from error

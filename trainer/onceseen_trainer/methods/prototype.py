@@ -1,0 +1,141 @@
+"""Class means and one shared covariance on a frozen encoder.
+
+The state is three running sums, so neither the order nor the batching of images changes it. An
+image goes to the class whose mean is nearest by cosine, once the space is whitened by the
+within-class covariance and centred on the mean of the class means.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas, lapack
+
+from onceseen_protocol.images import Pixels
+from onceseen_protocol.models.runtime import Floats
+from onceseen_trainer.methods.interface import Batch, Targets, Tensors
+from onceseen_trainer.onnx_graphs import build_head
+
+SHRINKAGE = 0.01
+# With one image per class there is no spread to measure.
+_MIN_TOTAL_VARIANCE = 1e-3
+_LOGIT_SCALE = 20
+# Fewer means span so little that every image lies close to one of them.
+_CLASSES_FOR_SPAN_ALONE = 9
+_ROWS_PER_STEP = 256
+
+
+@dataclass(frozen=True)
+class _Classifier:
+    centre: Floats
+    # Whitens, and drops every direction in which the class means do not differ.
+    projection: Floats
+    directions: Floats
+    logit_scale: float
+    unit_means: Floats
+
+
+class Prototype:
+    frozen = True
+
+    def __init__(self, tensors: Tensors) -> None:
+        self._counts = np.array(tensors.get("counts", np.zeros(0, np.int64)))
+        self._sums = np.array(tensors.get("sums", np.zeros((0, 0))))
+        size = self._sums.shape[1]
+        # The upper triangle of the sum of each embedding's outer product with itself.
+        self._scatter = lapack.dtpttr(size, tensors["scatter"])[0] if tensors else np.zeros((0, 0))
+
+    def tensors(self) -> Tensors:
+        packed = lapack.dtrttp(self._scatter)[0]
+        return {"counts": self._counts, "sums": self._sums, "scatter": packed}
+
+    def learn(self, batch: Batch) -> None:
+        assert batch.embeddings is not None
+        (size,) = batch.embeddings.row_shape
+        if not self._counts.size:
+            self._sums, self._scatter = np.zeros((0, size)), np.zeros((size, size), order="F")
+        new_classes = len(batch.labels) - len(self._counts)
+        self._counts = np.pad(self._counts, (0, new_classes))
+        self._sums = np.pad(self._sums, ((0, new_classes), (0, 0)))
+        for start in range(0, len(batch.targets), _ROWS_PER_STEP):
+            rows = slice(start, start + _ROWS_PER_STEP)
+            self._add(batch.embeddings[rows], batch.targets[rows], sign=1)
+
+    def without(self, embeddings: Floats, targets: Targets) -> "Prototype":
+        rest = Prototype(self.tensors())
+        rest._add(embeddings, targets, sign=-1)
+        return rest
+
+    def _add(self, embeddings: Floats, targets: Targets, sign: int) -> None:
+        rows = embeddings.astype(np.float64)
+        np.add.at(self._counts, targets, sign)
+        np.add.at(self._sums, targets, sign * rows)
+        self._scatter = blas.dsyrk(sign, rows.T, beta=1, c=self._scatter, overwrite_c=True)
+        self.__dict__.pop("_classifier", None)
+
+    @cached_property
+    def _classifier(self) -> _Classifier:
+        means = self._sums / self._counts[:, None]
+        classes, size = means.shape
+        weighted_means = means * np.sqrt(self._counts)[:, None]
+        covariance = blas.dsyrk(-1, weighted_means.T, beta=1, c=self._scatter)
+        covariance /= max(self._counts.sum() - classes, 1)
+        ridge = SHRINKAGE * max(np.trace(covariance), _MIN_TOTAL_VARIANCE) / size
+        covariance *= 1 - SHRINKAGE
+        covariance[np.diag_indices(size)] += ridge
+
+        centre = means.mean(axis=0)
+        offsets = means - centre
+        solved = linalg.cho_solve(linalg.cho_factor(covariance, overwrite_a=True), offsets.T)
+        spreads, axes = linalg.eigh(offsets @ solved)
+        kept = spreads > 1e-9 * max(spreads[-1], 1)
+        projection = solved @ axes[:, kept] / np.sqrt(spreads[kept])
+        if not kept.any():
+            projection = np.zeros((size, 1))
+        points = offsets @ projection
+        lengths = np.linalg.norm(points, axis=1).clip(min=1e-9)
+        return _Classifier(
+            centre,
+            projection,
+            directions=(points / lengths[:, None]).T,
+            logit_scale=_LOGIT_SCALE / lengths.mean(),
+            unit_means=(means / np.linalg.norm(means, axis=1, keepdims=True).clip(min=1e-9)).T,
+        )
+
+    def scores(self, pixels: Pixels, embeddings: Floats) -> Floats:
+        fit = self._classifier
+        return (embeddings - fit.centre) @ fit.projection @ fit.directions * fit.logit_scale
+
+    def export_head(self) -> bytes:
+        fit = self._classifier
+        size, classes = fit.unit_means.shape
+        constants = {
+            "centre": fit.centre,
+            "projection": fit.projection,
+            "directions": fit.directions,
+            "logit_scale": np.array(fit.logit_scale),
+            "tiny": np.array(1e-12),
+        }
+        body = """
+            last_axis = Constant <value_ints = [1]> ()
+            centred = Sub(embedding, centre)
+            point = MatMul(centred, projection)
+            along = MatMul(point, directions)
+            scores = Mul(along, logit_scale)
+            nearest = ReduceMax <keepdims = 0> (along, last_axis)
+            length = ReduceL2 <keepdims = 0> (point, last_axis)
+            safe_length = Max(length, tiny)
+            span_cosine = Div(nearest, safe_length)
+        """
+        if classes >= _CLASSES_FOR_SPAN_ALONE:
+            body += "familiarity = Identity(span_cosine)"
+        else:
+            constants["unit_means"] = fit.unit_means
+            body += """
+                cosines = MatMul(embedding, unit_means)
+                plain_cosine = ReduceMax <keepdims = 0> (cosines, last_axis)
+                familiarity = Mean(span_cosine, plain_cosine)
+            """
+        floats = {name: value.astype(np.float32) for name, value in constants.items()}
+        return build_head(size, classes, body, floats)

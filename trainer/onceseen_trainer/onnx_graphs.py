@@ -1,0 +1,24 @@
+"""Writing small ONNX graphs by hand, in the dialect that every supported runtime loads."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import onnx
+import onnx.parser
+from numpy.typing import NDArray
+from onnx import numpy_helper
+
+# JetPack 6 ships ONNX Runtime and TensorRT builds that read no newer.
+OPSET = 18
+IR_VERSION = 8
+
+
+def build_head(size: int, classes: int, body: str, constants: Mapping[str, NDArray[Any]]) -> bytes:
+    """The body, in ONNX's text syntax, turns `embedding` into `scores` and `familiarity`."""
+    model = onnx.parser.parse_model(
+        f'<ir_version: {IR_VERSION}, opset_import: ["" : {OPSET}], producer_name: "onceseen">\n'
+        f"head (float[batch, {size}] embedding)"
+        f" => (float[batch, {classes}] scores, float[batch] familiarity) {{ {body} }}"
+    )
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+    return bytes(model.SerializeToString())
