@@ -12,6 +12,11 @@ from onceseen_protocol.images import Preprocessing
 SCHEMA_VERSION = 1
 
 ProbeKind = Literal["eval", "held_out", "mixed"]
+PROBE_NAMES: dict[ProbeKind, str] = {
+    "eval": "eval images",
+    "held_out": "held-out training images",
+    "mixed": "eval and held-out images",
+}
 
 
 class _Frozen(BaseModel):

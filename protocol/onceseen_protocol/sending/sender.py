@@ -1,6 +1,6 @@
 """Publishing labelled images as sealed batches."""
 
-import uuid
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +25,11 @@ class Outgoing:
     label: str
     split: Split
     source: str
+
+    @property
+    def short_source(self) -> str:
+        """The folders further up may hold a person's name, so they stay out of the stream."""
+        return "/".join(Path(self.source).parts[-2:])
 
 
 @dataclass
@@ -96,9 +101,7 @@ def _records(images: Sequence[Outgoing], settings: Settings, report: SendReport)
         count += 1
         report.shrunk += shrunk
         labels[image.label] = None
-        # The folders above a photo's class may hold a person's name.
-        source = "/".join(Path(image.source).parts[-2:])
-        yield LabelledImage(data, image.label, image.split, name, source).to_record()
+        yield LabelledImage(data, image.label, image.split, name, image.short_source).to_record()
     if count:
         yield Seal(schema_version=1, batch=name, count=count).to_record()
         report.images += count
@@ -108,6 +111,7 @@ def _records(images: Sequence[Outgoing], settings: Settings, report: SendReport)
 
 
 def _batch_name(images: Sequence[Outgoing]) -> str:
-    """Readable on a dashboard, and never shared by two senders."""
+    """The same for the same files, so that a repeated send completes an interrupted one."""
     ends = dict.fromkeys([images[0].label[:24], images[-1].label[:24]])
-    return f"{'..'.join(ends)}-{uuid.uuid4().hex[:6]}"
+    contents = ascii([(image.label, image.split, image.short_source) for image in images])
+    return f"{'..'.join(ends)}-{hashlib.sha256(contents.encode()).hexdigest()[:6]}"

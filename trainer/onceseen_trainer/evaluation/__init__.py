@@ -1,0 +1,1 @@
+"""Measuring accuracy and forgetting without keeping images."""

@@ -1,0 +1,1 @@
+"""A trainer's home: everything that it keeps on disk."""

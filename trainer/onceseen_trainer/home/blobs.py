@@ -1,0 +1,43 @@
+"""The files that a state names. They are written before a commit and swept after it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.files import FileRef, is_intact, read_chunks, verified, write_atomically
+
+
+@dataclass(frozen=True)
+class Blobs:
+    folder: Path
+
+    def add(self, data: bytes) -> FileRef:
+        file = FileRef.of(data)
+        if not is_intact(self.folder / file.sha256, file):
+            write_atomically(self.folder / file.sha256, [data])
+        return file
+
+    def copy_from(self, source: "Blobs", file: FileRef) -> None:
+        write_atomically(self.folder / file.sha256, source.chunks(file))
+
+    def chunks(self, file: FileRef) -> Iterator[bytes]:
+        path = self.folder / file.sha256
+        try:
+            yield from verified(read_chunks(path), file, path)
+        except FileNotFoundError:
+            raise OnceseenError(f"{path} is missing. Restore the home from a backup.") from None
+
+    def read(self, file: FileRef) -> bytes:
+        return b"".join(self.chunks(file))
+
+    def verified_path(self, file: FileRef) -> Path:
+        for _ in self.chunks(file):
+            pass
+        return self.folder / file.sha256
+
+    def keep_only(self, files: Iterable[FileRef]) -> None:
+        kept = {file.sha256 for file in files}
+        for path in self.folder.glob("*"):
+            if path.name not in kept:
+                path.unlink()

@@ -1,0 +1,96 @@
+"""What a commit saves. Large parts are files, named here by their digests."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from onceseen_protocol.files import FileRef
+from onceseen_protocol.images import Preprocessing
+from onceseen_protocol.models.manifest import Encoder, Manifest, Metrics, ProbeKind
+from onceseen_protocol.models.store import Release
+from onceseen_protocol.settings import LearningSettings
+
+ClassProbeKind = Literal["eval", "held_out"]
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Score(_Frozen):
+    probe: ClassProbeKind
+    correct: int
+    total: int
+    # The best accuracy after any earlier update, on this kind of probe.
+    best_before: float | None = None
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / self.total
+
+    @property
+    def forgetting(self) -> float | None:
+        return None if self.best_before is None else self.best_before - self.accuracy
+
+
+class KnownClass(_Frozen):
+    name: str
+    images: int
+    first_version: int
+    first_batch: str
+    score: Score | None = None
+
+
+class Probe(_Frozen):
+    kind: ClassProbeKind
+    form: Literal["embeddings", "pixels"]
+    images: int
+    file: FileRef
+
+
+class RunningMean(_Frozen):
+    total: float = 0
+    count: int = 0
+
+
+class State(_Frozen):
+    learning: LearningSettings
+    preprocessing: Preprocessing
+    encoder: Encoder
+    learner: FileRef | None = None
+    # In order of arrival, which is the order of the head's scores.
+    classes: list[KnownClass] = Field(default_factory=list)
+    # By label. Eval images may come before their class does.
+    probes: dict[str, Probe] = Field(default_factory=dict)
+    accuracy_over_updates: dict[ProbeKind, RunningMean] = Field(default_factory=dict)
+    # As text, so that publishing it again gives the same bytes.
+    manifest: str | None = None
+
+    @property
+    def release(self) -> Release | None:
+        if self.manifest is None:
+            return None
+        return Release(Manifest.model_validate_json(self.manifest), self.manifest.encode())
+
+    def files(self) -> list[FileRef]:
+        files = [variant.file for variant in self.encoder.variants]
+        files += [probe.file for probe in self.probes.values()]
+        if self.learner:
+            files.append(self.learner)
+        if release := self.release:
+            files.append(release.manifest.head)
+        return files
+
+
+class Update(Metrics):
+    """One line of a home's history."""
+
+    version: int
+    created_at: datetime
+    batch: str
+    images: int
+    eval_images: int
+    new_classes: int
+    classes: int
+    seconds: float

@@ -1,0 +1,96 @@
+"""Decoded images on disk, from their arrival until their batch is committed."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from onceseen_protocol.files import sync_to_disk
+from onceseen_protocol.images import Pixels, Preprocessing
+from onceseen_protocol.records import Split
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.rows import RowFile, RowView
+
+
+@dataclass(frozen=True)
+class SpooledImages:
+    hashes: Sequence[bytes]
+    labels: Sequence[str]
+    pixels: RowView
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+
+@dataclass(frozen=True)
+class ClosedBatch:
+    id: int
+    name: str
+    positions: dict[str, dict[int, int]]
+    train: SpooledImages
+    eval: SpooledImages
+    # Deleted with the batch.
+    embeddings_path: Path
+
+
+class Spool:
+    def __init__(self, home: Home, preprocessing: Preprocessing) -> None:
+        self._database = home.database
+        self._folder = home.spool_folder
+        self._shape = preprocessing.shape
+        self._unsynced: set[Path] = set()
+        self._folder.mkdir(exist_ok=True)
+
+    def find(self, digest: bytes) -> tuple[str, Split] | None:
+        """The label and split under which the home already knows this image."""
+        query = "SELECT label, split FROM images WHERE hash = ?"
+        row = self._database.execute(query, [digest]).fetchone()
+        return (row["label"], row["split"]) if row else None
+
+    def add(self, batch: int, digest: bytes, label: str, split: Split, pixels: Pixels) -> None:
+        slot = self._database.execute("SELECT spooled FROM batches WHERE id = ?", [batch]).fetchone()
+        file = self._file(batch)
+        file.write(slot[0], pixels)
+        self._unsynced.add(file.path)
+        self._database.execute("UPDATE batches SET spooled = spooled + 1 WHERE id = ?", [batch])
+        self._database.execute(
+            "INSERT INTO images VALUES (?, ?, ?, ?, ?)", [digest, label, split, batch, slot[0]]
+        )
+
+    def sync(self) -> None:
+        """Must come before the commit that names the added images."""
+        for path in (*self._unsynced, self._folder):
+            sync_to_disk(path)
+        self._unsynced.clear()
+
+    def next_closed(self) -> ClosedBatch | None:
+        batch = self._database.execute(
+            "SELECT * FROM batches WHERE closed IS NOT NULL ORDER BY closed LIMIT 1"
+        ).fetchone()
+        if batch is None:
+            return None
+        positions = {
+            stream: {int(partition): offset for partition, offset in offsets.items()}
+            for stream, offsets in json.loads(batch["positions"]).items()
+        }
+        return ClosedBatch(
+            batch["id"],
+            batch["name"] or f"unnamed-{batch['id']}",
+            positions,
+            self._images(batch["id"], "train"),
+            self._images(batch["id"], "eval"),
+            self._folder / f"{batch['id']}.embeddings",
+        )
+
+    def _images(self, batch: int, split: Split) -> SpooledImages:
+        rows = self._database.execute(
+            "SELECT hash, label, slot FROM images WHERE batch = ? AND split = ? ORDER BY slot",
+            [batch, split],
+        ).fetchall()
+        hashes, labels, slots = ([row[column] for row in rows] for column in range(3))
+        return SpooledImages(hashes, labels, RowView(self._file(batch), slots))
+
+    def _file(self, batch: int) -> RowFile:
+        return RowFile(self._folder / f"{batch}.pixels", self._shape, np.uint8)

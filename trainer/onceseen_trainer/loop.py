@@ -1,0 +1,158 @@
+"""The one loop: collect, learn, export, evaluate, check, commit, publish."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timezone
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from onceseen_protocol.models.manifest import Encoder, EncoderVariant, Manifest
+from onceseen_protocol.models.runtime import Model, OnnxHead
+from onceseen_protocol.progress import log
+from onceseen_protocol.settings import Settings
+from onceseen_protocol.streams.interface import Reader
+from onceseen_trainer.check import CHECKED_IMAGES, check_export
+from onceseen_trainer.embedding import Embedder
+from onceseen_trainer.evaluation.forgetting import summarise, with_incremental_average, with_new_scores
+from onceseen_trainer.evaluation.measuring import measure
+from onceseen_trainer.evaluation.probes import ProbeSet
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.state import KnownClass, State, Update
+from onceseen_trainer.intake.collector import Collector
+from onceseen_trainer.intake.spool import ClosedBatch
+from onceseen_trainer.methods import find_method
+from onceseen_trainer.methods.interface import Batch, Method, Subtractive
+
+
+class Loop:
+    """Needs the home's lock."""
+
+    def __init__(self, home: Home, state: State, settings: Settings) -> None:
+        self._home = home
+        self._state = state
+        self._settings = settings
+        self._embedder = Embedder(home.blobs, state.encoder.cpu_file, settings.threads)
+        home.sweep(state)
+        home.publish(state, recheck=True)
+
+    def run(self, readers: Sequence[Reader], drain: bool) -> Iterator[Update]:
+        collector = Collector(self._home, readers, self._settings, self._state.preprocessing)
+        while batch := collector.next_batch(drain):
+            if not (batch.train or batch.eval):
+                log.info("Batch %s has no new images.", batch.name)
+                self._home.commit(self._state, batch.id)
+            elif update := self._update(batch):
+                yield update
+
+    def _update(self, batch: ClosedBatch) -> Update | None:
+        started = time.monotonic()
+        home, before = self._home, self._state
+        version = home.next_version(before)
+        classes = _with_batch(before.classes, batch, version)
+        tensors = load(home.blobs.read(before.learner)) if before.learner else {}
+        method = find_method(before.learning.method)(before.learning, tensors)
+        probes = ProbeSet(home.blobs, before.probes)
+
+        encoder = self._learn(method, batch, classes, probes) if batch.train else before.encoder
+        self._keep_eval_images(method, batch, probes)
+        state = before.model_copy(update={"encoder": encoder, "probes": probes.probes})
+        if not classes:
+            log.info("Batch %s has only eval images. They wait for their classes.", batch.name)
+            home.commit(state, batch.id)
+            self._state = state
+            return None
+
+        head_file = home.blobs.add(method.export_head())
+        head = OnnxHead(home.blobs.read(head_file))
+
+        measurement = measure(method, head, classes, probes, self._embedder)
+        classes = with_new_scores(classes, measurement.scores)
+        metrics, means = with_incremental_average(summarise(classes), before.accuracy_over_updates)
+
+        manifest = Manifest(
+            home_id=home.id,
+            version=version,
+            created_at=datetime.now(timezone.utc),
+            method=before.learning.method,
+            labels=[known.name for known in classes],
+            preprocessing=before.preprocessing,
+            encoder=encoder,
+            head=head_file,
+            thresholds=measurement.thresholds(),
+            metrics=metrics,
+            positions=batch.positions,
+        )
+        samples = (batch.train or batch.eval).pixels[:CHECKED_IMAGES]
+        check_export(Model(manifest, self._embedder.encoder, head), method, samples)
+
+        state = state.model_copy(
+            update={
+                "learner": home.blobs.add(save(dict(method.tensors()))),
+                "classes": classes,
+                "accuracy_over_updates": means,
+                "manifest": manifest.model_dump_json(),
+            }
+        )
+        update = Update(
+            **metrics.model_dump(),
+            version=version,
+            created_at=manifest.created_at,
+            batch=batch.name,
+            images=len(batch.train),
+            eval_images=len(batch.eval),
+            new_classes=len(classes) - len(before.classes),
+            classes=len(classes),
+            seconds=round(time.monotonic() - started, 3),
+        )
+        home.commit(state, batch.id, update)
+        self._state = state
+
+        home.publish(state)
+        return update
+
+    def _learn(
+        self, method: Method, batch: ClosedBatch, classes: Sequence[KnownClass], probes: ProbeSet
+    ) -> Encoder:
+        """Returns the encoder that goes with what the method has learned."""
+        images, embeddings = batch.train, None
+        if method.frozen:
+            description = f"Learning {batch.name}"
+            embeddings = self._embedder.to_file(images.pixels, batch.embeddings_path, description)
+            if isinstance(method, Subtractive):
+                probes.add_held_out(images, embeddings)
+        indices = {known.name: index for index, known in enumerate(classes)}
+        targets = np.array([indices[label] for label in images.labels], np.int64)
+        moved = method.learn(Batch(list(indices), targets, images.pixels, embeddings))
+        if moved is None:
+            return self._state.encoder
+        # Only a method that trains a network pays for importing torch.
+        from onceseen_trainer.encoders.export import export_float
+
+        height, width, _ = images.pixels.row_shape
+        file = self._home.blobs.add(export_float(moved, height, width))
+        self._embedder = Embedder(self._home.blobs, file, self._settings.threads)
+        variant = EncoderVariant(precision="float32", file=file)
+        return self._state.encoder.model_copy(update={"variants": [variant]})
+
+    def _keep_eval_images(self, method: Method, batch: ClosedBatch, probes: ProbeSet) -> None:
+        cap = self._state.learning.probe_images
+        images, embeddings = probes.contenders(batch.eval, cap), None
+        if method.frozen:
+            probes.replace_pixels(self._embedder)
+            description = f"Measuring {batch.name}"
+            embeddings = self._embedder.to_file(images.pixels, batch.embeddings_path, description)
+        probes.add_eval(images, embeddings, cap)
+
+
+def _with_batch(classes: Sequence[KnownClass], batch: ClosedBatch, version: int) -> list[KnownClass]:
+    added = Counter(batch.train.labels)
+    grown = [
+        known.model_copy(update={"images": known.images + added.pop(known.name, 0)})
+        for known in classes
+    ]
+    return grown + [
+        KnownClass(name=name, images=images, first_version=version, first_batch=batch.name)
+        for name, images in added.items()
+    ]

@@ -1,0 +1,124 @@
+"""What a home knows and how well, for people, programs and Prometheus."""
+
+from contextlib import closing
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from onceseen_protocol.database import transaction
+from onceseen_protocol.models.manifest import Metrics, ProbeKind
+from onceseen_trainer.evaluation.forgetting import summarise
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.state import KnownClass, Update
+
+_HISTORY_LENGTH = 100
+
+
+class ClassStatus(BaseModel):
+    name: str
+    images: int
+    accuracy: float | None
+    forgetting: float | None
+    probe: ProbeKind | None
+    probe_images: int
+    batch: str
+
+
+class BatchStatus(BaseModel):
+    """The classes that a batch introduced, as they stand now."""
+
+    name: str
+    version: int
+    classes: int
+    accuracy: float | None
+    forgetting: float | None
+    probe: ProbeKind | None
+
+
+class RecordCounts(BaseModel):
+    accepted: int = 0
+    duplicate: int = 0
+    conflict: int = 0
+    unreadable: int = 0
+
+
+class SkippedRecord(BaseModel):
+    position: str
+    source: str | None
+    reason: str
+
+
+class Status(Metrics):
+    schema_version: int = 1
+    # 0 until the first model is published.
+    version: int = 0
+    updated_at: datetime | None = None
+    method: str | None = None
+    encoder: str | None = None
+    classes: list[ClassStatus] = Field(default_factory=list)
+    batches: list[BatchStatus] = Field(default_factory=list)
+    history: list[Update]
+    records: RecordCounts
+    skipped: list[SkippedRecord]
+    waiting_images: int
+    # Eval images whose pixels are kept, because the method still moves its encoder.
+    kept_images: int = 0
+    # Labels that have eval images and no training image, which often means a misspelling.
+    eval_only_labels: list[str] = Field(default_factory=list)
+
+
+def read_status(path: Path) -> Status:
+    with closing(Home(path)) as home, transaction(home.database, write=False):
+        query = home.database.execute
+        state = home.state()
+        updates = query("SELECT summary FROM updates ORDER BY version DESC LIMIT ?", [_HISTORY_LENGTH])
+        status = Status(
+            history=[Update.model_validate_json(row[0]) for row in updates][::-1],
+            records=RecordCounts(**dict(query("SELECT * FROM outcomes").fetchall())),
+            skipped=[SkippedRecord(**row) for row in query("SELECT * FROM skipped ORDER BY id")],
+            waiting_images=query("SELECT coalesce(sum(spooled), 0) FROM batches").fetchone()[0],
+        )
+    if state is None:
+        return status
+    details = {
+        "method": state.learning.method,
+        "encoder": state.encoder.name,
+        "classes": [_class_status(known) for known in state.classes],
+        "batches": [
+            _batch_status(list(group))
+            for _, group in groupby(state.classes, lambda known: known.first_version)
+        ],
+        "kept_images": sum(p.images for p in state.probes.values() if p.form == "pixels"),
+        "eval_only_labels": sorted(state.probes.keys() - {known.name for known in state.classes}),
+    }
+    if release := state.release:
+        manifest = release.manifest
+        details |= dict(manifest.metrics, version=manifest.version, updated_at=manifest.created_at)
+    return status.model_copy(update=details)
+
+
+def _class_status(known: KnownClass) -> ClassStatus:
+    metrics = summarise([known])
+    return ClassStatus(
+        name=known.name,
+        images=known.images,
+        accuracy=metrics.accuracy,
+        forgetting=metrics.forgetting,
+        probe=metrics.probe,
+        probe_images=known.score.total if known.score else 0,
+        batch=known.first_batch,
+    )
+
+
+def _batch_status(classes: list[KnownClass]) -> BatchStatus:
+    metrics = summarise(classes)
+    return BatchStatus(
+        name=classes[0].first_batch,
+        version=classes[0].first_version,
+        classes=len(classes),
+        accuracy=metrics.accuracy,
+        forgetting=metrics.forgetting,
+        probe=metrics.probe,
+    )
