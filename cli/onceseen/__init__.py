@@ -1,0 +1,25 @@
+"""Teach edge cameras new classes from a stream of images, and keep none of the images.
+
+The names here are the public API. Every other module may change between releases.
+"""
+
+from importlib.metadata import version
+
+from onceseen.api import Predictor, learn, send, send_images, status
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.models.runtime import Prediction
+from onceseen_protocol.sending.sender import SendReport
+from onceseen_trainer.status import Status
+
+__version__ = version("onceseen")
+__all__ = [
+    "OnceseenError",
+    "Prediction",
+    "Predictor",
+    "SendReport",
+    "Status",
+    "learn",
+    "send",
+    "send_images",
+    "status",
+]

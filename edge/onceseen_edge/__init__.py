@@ -1,0 +1,1 @@
+"""The edge node: it follows a model store and answers predictions."""

@@ -92,6 +92,11 @@ class FolderStore:
         write_atomically(self.root / manifest_name(release.manifest.version), [release.data])
         write_atomically(self.root / POINTER, [release.pointer.model_dump_json().encode()])
 
+    def keep_only(self, version: int, files: Iterable[FileRef]) -> None:
+        kept = {self.root / name for name in (manifest_name(version), *map(file_name, files))}
+        for path in {*self.root.glob("versions/*"), *self.root.glob("files/*")} - kept:
+            path.unlink()
+
     def highest_version(self) -> int:
         names = (path.stem for path in self.root.glob("versions/*.json"))
         return max((int(name) for name in names if name.isdecimal()), default=0)

@@ -1,0 +1,3 @@
+from onceseen.main import main
+
+main()

@@ -1,0 +1,211 @@
+"""The commands. Servers and the trainer are imported on use, so that the others start quickly."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import onceseen
+from onceseen import api, options
+from onceseen.extras import require_trainer
+from onceseen.predicting import predict_files
+from onceseen.tables import print_history, print_status, stdout
+from onceseen_protocol.settings import load_settings
+from onceseen_protocol.text import counted
+
+
+def _examples(*lines: str) -> str:
+    return "\n\n".join(["Examples:", *(f"  onceseen {line}" for line in lines)])
+
+
+app = Typer(
+    help="Teach edge cameras new classes from a stream of images, and keep none of the images.",
+    epilog=_examples("demo", "learn photos/", "predict new-photo.jpg"),
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"onceseen {onceseen.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command(epilog=_examples("demo", "demo photos/"))
+def demo(
+    folder: Annotated[
+        Path | None, Argument(metavar="[FOLDER]", help="Your own photos, in place of digits.")
+    ] = None,
+) -> None:
+    """Run the whole loop on this machine: a stream, a trainer and an edge node."""
+    require_trainer()
+    from onceseen.demo import run_demo
+
+    run_demo(folder)
+
+
+@app.command(
+    epilog=_examples("learn photos/", "learn photos/ --classes-per-batch 9", "learn new/ --label Kiwi")
+)
+def learn(
+    folder: options.Folder,
+    home: options.Home = None,
+    classes_per_batch: options.ClassesPerBatch = None,
+    label: options.Label = None,
+    split: options.Split = None,
+    method: options.Method = None,
+    encoder: options.Encoder = None,
+    epochs: options.Epochs = None,
+    device: options.Device = None,
+    config: options.Config = None,
+) -> None:
+    """Learn a folder of photos and publish the model."""
+    print_history(
+        api.learn(
+            folder,
+            home,
+            classes_per_batch=classes_per_batch,
+            label=label,
+            split=split,
+            method=method,
+            encoder=encoder,
+            epochs=epochs,
+            device=device,
+            config=config,
+        )
+    )
+
+
+@app.command(
+    epilog=_examples(
+        "send photos/ --to kafka://localhost:9092/images --classes-per-batch 9",
+        "send new/ --label Kiwi --to onceseen-home/stream",
+    )
+)
+def send(
+    folder: options.Folder,
+    to: Annotated[
+        str | None, Option(metavar="STREAM", help="kafka://host:port/topic, or a folder.")
+    ] = None,
+    classes_per_batch: options.ClassesPerBatch = None,
+    label: options.Label = None,
+    split: options.Split = None,
+    config: options.Config = None,
+) -> None:
+    """Send a folder of photos to a stream."""
+    report = api.send(
+        folder, to, classes_per_batch=classes_per_batch, label=label, split=split, config=config
+    )
+    stdout.print(
+        f"Sent {counted(report.images, 'image')} of {counted(len(report.classes), 'class')} "
+        f"in {counted(len(report.batches), 'batch')}"
+        + (f"; shrank {report.shrunk:,} to fit a record" if report.shrunk else "")
+        + (f"; skipped {len(report.skipped):,}." if report.skipped else ".")
+    )
+
+
+@app.command(
+    epilog=_examples("train --from kafka://localhost:9092/images", "train --from inbox/ --once")
+)
+def train(
+    stream: Annotated[
+        str | None,
+        Option(
+            "--from",
+            metavar="STREAM",
+            help="kafka://host:port/topic, or a folder. HOME/stream is always read too.",
+        ),
+    ] = None,
+    home: options.Home = None,
+    once: Annotated[bool, Option("--once", help="Learn what the stream holds, then exit.")] = False,
+    host: options.Host = None,
+    port: Annotated[
+        int | None, Option(metavar="N", help="For models and /metrics.", show_default="8001")
+    ] = None,
+    method: options.Method = None,
+    encoder: options.Encoder = None,
+    epochs: options.Epochs = None,
+    device: options.Device = None,
+    config: options.Config = None,
+) -> None:
+    """Run the trainer: learn each batch on a stream, and publish a model after each."""
+    settings = load_settings(
+        config,
+        stream=stream,
+        home=home,
+        host=host,
+        port=port,
+        method=method,
+        encoder=encoder,
+        epochs=epochs,
+        device=device,
+    )
+    require_trainer()
+    from onceseen_trainer import service
+
+    if once:
+        service.train(settings, once=True)
+        print_history(api.status(settings.home, config=config))
+    else:
+        with suppress(KeyboardInterrupt):
+            service.train(settings, once=False)
+
+
+@app.command(epilog=_examples("serve", "serve --models http://trainer:8001 --host 0.0.0.0"))
+def serve(
+    models: options.Models = None,
+    home: options.Home = None,
+    host: options.Host = None,
+    port: Annotated[
+        int | None, Option(metavar="N", help="For /predict and /metrics.", show_default="8000")
+    ] = None,
+    config: options.Config = None,
+) -> None:
+    """Run an edge node: answer POST /predict, and swap in each new model."""
+    settings = load_settings(config, models=models, home=home, host=host, port=port)
+    from onceseen_edge import service
+
+    with suppress(KeyboardInterrupt):
+        service.serve(settings)
+
+
+@app.command(
+    epilog=_examples("predict photo.jpg", "predict photos/ --models http://trainer:8001 --json")
+)
+def predict(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    models: options.Models = None,
+    home: options.Home = None,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Classify photos with the newest model."""
+    settings = load_settings(config, models=models, home=home)
+    predictor = api.Predictor(settings.store, threads=1, config=config)
+    if not predict_files(predictor, paths, settings.threads, as_json):
+        raise Exit(1)
+
+
+@app.command(epilog=_examples("status", "status --home shop-7 --json"))
+def status(
+    home: options.Home = None, as_json: options.Json = False, config: options.Config = None
+) -> None:
+    """Show what a home has learned, and how much it has forgotten."""
+    found = api.status(home, config=config)
+    if as_json:
+        print(found.model_dump_json())
+    else:
+        print_status(found)

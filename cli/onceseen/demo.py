@@ -1,0 +1,148 @@
+"""The whole loop on one machine, with a real trainer and a real edge node as child processes."""
+
+import logging
+import math
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import httpx
+from PIL import Image
+
+from onceseen.tables import stdout
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.images import as_bytes
+from onceseen_protocol.models.manifest import PROBE_NAMES
+from onceseen_protocol.progress import log, stderr
+from onceseen_protocol.sending.folders import find_photos
+from onceseen_protocol.sending.sender import Outgoing, in_batches, log_skipped, send_batches
+from onceseen_protocol.settings import PREFIX, Settings, load_settings
+from onceseen_protocol.streams.folder import FolderStream
+from onceseen_protocol.text import counted, percent, printable
+from onceseen_trainer.encoders.cache import exported_encoder
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.status import Status, read_status
+
+Found = TypeVar("Found")
+
+_BATCHES = 5
+_DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+_DIGIT_IMAGES = {"train": 50, "test": 20}
+_ROW = "{:>7}  {:>7}  {:>6}  {:>8}  {:>10}  {}"
+
+
+@dataclass(frozen=True)
+class _Child:
+    process: "subprocess.Popen[bytes]"
+    output: Path
+
+    def wait_for(self, look: Callable[[], Found | None]) -> Found:
+        while not (found := look()):
+            if self.process.poll() is not None:
+                last_line = self.output.read_text().strip().rpartition("\n")[2]
+                raise OnceseenError(f"The demo's {self.output.stem} stopped: {last_line}")
+            time.sleep(0.1)
+        return found
+
+    def url(self) -> str:
+        return self.wait_for(lambda: re.search(r"http://[\d.]+:\d+", self.output.read_text()))[0]
+
+
+def run_demo(folder: Path | None) -> None:
+    settings = load_settings()
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="onceseen-demo-")))
+        photos, skipped = find_photos(folder or _write_digits(scratch / "digits"))
+        log_skipped(skipped)
+        classes = len({photo.label for photo in photos})
+        batches = in_batches(photos, math.ceil(classes / _BATCHES))
+        exported_encoder(settings.encoder, settings.cache_dir)
+        log.setLevel(logging.WARNING)
+
+        home = stack.enter_context(closing(Home(scratch / "home", create=True)))
+        queue = stack.enter_context(closing(FolderStream(home.queue_folder, create="queue")))
+        arguments = ["train", "--home", str(home.path), "--encoder", settings.encoder]
+        trainer = stack.enter_context(_child(scratch / "trainer.log", arguments, settings.cache_dir))
+        arguments = ["serve", "--models", trainer.url()]
+        edge = stack.enter_context(_child(scratch / "edge node.log", arguments, scratch / "cache"))
+        client = stack.enter_context(httpx.Client(base_url=edge.url(), timeout=60, trust_env=False))
+
+        stdout.print(f"Trainer    {trainer.url()}/metrics\nEdge node  {edge.url()}/predict\n")
+        stdout.print(
+            f"{counted(classes, 'class')} in {counted(len(batches), 'batch')}. "
+            "The trainer learns each batch, then deletes it.\n"
+        )
+        heading = _ROW.format("Version", "Classes", "Images", "Accuracy", "Forgetting", "Edge node")
+        stdout.print(heading, style="bold")
+        for number, batch in enumerate(batches, 1):
+            with stderr.status(f"Learning batch {number} of {len(batches)}"):
+                status = _teach(batch, queue, home, trainer, settings)
+                answer = _ask_edge(client, edge, status, batch)
+            images = sum(known.images for known in status.classes)
+            figures = percent(status.accuracy), percent(status.forgetting)
+            row = _ROW.format(status.version, len(status.classes), f"{images:,}", *figures, answer)
+            stdout.print(printable(row), soft_wrap=True)
+
+        if status.probe:
+            stdout.print(f"\nAccuracy and forgetting are measured on {PROBE_NAMES[status.probe]}.")
+        stdout.print(f"Images left with the trainer: {status.waiting_images + status.kept_images}.")
+        stdout.print("Next, with one folder per class: onceseen learn FOLDER")
+
+
+def _teach(
+    batch: Sequence[Outgoing], queue: FolderStream, home: Home, trainer: _Child, settings: Settings
+) -> Status:
+    send_batches(queue, [batch], settings)
+    trainer.wait_for(lambda: home.has_learned_up_to(queue.id, queue.end()))
+    return read_status(home.path)
+
+
+def _ask_edge(client: httpx.Client, edge: _Child, status: Status, batch: Sequence[Outgoing]) -> str:
+    if not status.version:
+        return "no model yet"
+    edge.wait_for(lambda: client.get("/v2/health/ready").json().get("version") == status.version)
+    photo = next((image for image in batch if image.split == "eval"), batch[0])
+    answer = client.post("/predict", content=as_bytes(photo.image)).json()
+    if "error" in answer:
+        return f"{photo.short_source}: {answer['error']}"
+    label = "unknown" if answer["unknown"] else answer["label"]
+    return f"v{answer['version']}: {photo.short_source} is {label}"
+
+
+@contextmanager
+def _child(output: Path, arguments: list[str], cache_dir: Path) -> Iterator[_Child]:
+    # The user's own stream, home or address must not reach the demo.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(PREFIX)}
+    environment |= {f"{PREFIX}CACHE_DIR": str(cache_dir), "NO_PROXY": "127.0.0.1"}
+    command = [sys.executable, "-m", "onceseen", *arguments, "--port", "0"]
+    with (
+        output.open("wb") as file,
+        subprocess.Popen(command, stdout=file, stderr=file, env=environment) as process,
+    ):
+        try:
+            yield _Child(process, output)
+        finally:
+            process.terminate()
+
+
+def _write_digits(folder: Path) -> Path:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    for digit, name in enumerate(_DIGITS):
+        images = iter(digits.images[digits.target == digit])
+        for split, count in _DIGIT_IMAGES.items():
+            class_folder = folder / split / str(digit)
+            class_folder.mkdir(parents=True)
+            for index in range(count):
+                ink = (255 - next(images) * 255 / 16).astype("uint8")
+                Image.fromarray(ink).save(class_folder / f"{name}-{index}.png")
+    return folder

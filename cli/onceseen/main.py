@@ -1,0 +1,41 @@
+"""The process around a command: its log, its signals and its exit status."""
+
+import logging
+import os
+import signal
+import sqlite3
+import sys
+
+from onceseen.commands import app
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.progress import log, stderr
+from onceseen_protocol.text import printable
+
+
+class _ConsoleLog(logging.Handler):
+    """Prints through the console that draws the progress bars, so lines land above them."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        style = {logging.WARNING: "yellow", logging.ERROR: "red"}.get(record.levelno)
+        stderr.print(printable(record.getMessage()), style=style)
+
+
+def main() -> None:
+    log.addHandler(_ConsoleLog())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # Its retries would bury the one line that says what went wrong.
+    logging.getLogger("kafka").addHandler(logging.NullHandler())
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if not stderr.is_terminal:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="onceseen")
+    except OnceseenError as error:
+        log.error("Error: %s", error)
+    except OSError as error:
+        log.error("Error: %s%s", error.strerror or error, f": {error.filename}" if error.filename else "")
+    except sqlite3.DatabaseError as error:
+        log.error("Error: cannot use the home or the stream folder: %s.", error)
+    sys.exit(1)

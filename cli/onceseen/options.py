@@ -1,0 +1,56 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Folder = Annotated[
+    Path,
+    Argument(metavar="FOLDER", help="One sub-folder per class, or train/ and test/ that have them."),
+]
+Home = Annotated[
+    Path | None, Option(metavar="FOLDER", help="The trainer's home.", show_default="onceseen-home")
+]
+Models = Annotated[
+    str | None,
+    Option(metavar="STORE", help="A folder or an http(s):// address.", show_default="HOME/models"),
+]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Host = Annotated[
+    str | None, Option(metavar="ADDRESS", help="The address to listen on.", show_default="127.0.0.1")
+]
+
+ClassesPerBatch = Annotated[
+    int | None, Option(metavar="N", help="Cut the classes into batches of N.", show_default="all")
+]
+Label = Annotated[
+    str | None, Option(metavar="NAME", help="Treat everything in FOLDER as this one class.")
+]
+Split = Annotated[
+    str | None,
+    Option(metavar="train|eval", help="Eval photos measure the model and never teach it."),
+]
+
+_PANEL = "Learning (a home keeps what it was made with)"
+Method = Annotated[
+    str | None,
+    Option(metavar="NAME", help="How to learn.", show_default="prototype", rich_help_panel=_PANEL),
+]
+Encoder = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="A Hugging Face name, a timm model or a folder.",
+        show_default="facebook/dinov2-small",
+        rich_help_panel=_PANEL,
+    ),
+]
+Epochs = Annotated[
+    int | None,
+    Option(metavar="N", help="Passes per batch, for methods that train a network.", rich_help_panel=_PANEL),
+]
+Device = Annotated[
+    str | None, Option(metavar="auto|cpu|cuda", help="Where to learn.", show_default="auto")
+]

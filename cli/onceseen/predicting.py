@@ -1,0 +1,53 @@
+"""The predict command's walk over files, and its output."""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from onceseen.api import Predictor
+from onceseen_protocol.errors import BadImageError, OnceseenError
+from onceseen_protocol.models.runtime import Prediction
+from onceseen_protocol.parallel import map_in_threads
+from onceseen_protocol.progress import log, track
+from onceseen_protocol.sending.folders import Scan
+from onceseen_protocol.sending.sender import log_skipped
+from onceseen_protocol.text import percent, printable
+
+_LABEL_WIDTH = 24
+
+
+def predict_files(predictor: Predictor, paths: Sequence[Path], threads: int, as_json: bool) -> bool:
+    """Says whether every image could be read. One that cannot does not stop the others."""
+
+    def attempt(path: Path) -> Prediction | BadImageError:
+        try:
+            return predictor.predict(path)
+        except BadImageError as error:
+            return error
+
+    scan = Scan()
+    files = [file for path in paths for file in (scan.images_under(path) if path.is_dir() else [path])]
+    log_skipped(scan.skipped)
+    if not files:
+        raise OnceseenError(f"Found no images in {', '.join(map(str, paths))}.")
+    results = map_in_threads(attempt, files, threads)
+    # On a terminal, the lines themselves show the progress.
+    if not sys.stdout.isatty():
+        results = track(results, "Classifying", len(files))
+    all_read = True
+    for path, result in zip(files, results, strict=True):
+        if isinstance(result, BadImageError):
+            log.warning("Skipped %s: %s", path, result)
+            all_read = False
+        elif as_json:
+            print(json.dumps({"path": str(path), **asdict(result)}), flush=True)
+        else:
+            print(printable(_line(path, result)), flush=True)
+    return all_read
+
+
+def _line(path: Path, prediction: Prediction) -> str:
+    label = f"unknown (nearest: {prediction.label})" if prediction.unknown else prediction.label
+    return f"{label:<{_LABEL_WIDTH}} {percent(prediction.confidence):>6}  {path}"

@@ -1,0 +1,28 @@
+"""Running an edge node."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from onceseen_edge.app import edge_app
+from onceseen_edge.follower import Follower
+from onceseen_protocol.models.store import open_store
+from onceseen_protocol.progress import log
+from onceseen_protocol.server import serving
+from onceseen_protocol.settings import Settings
+
+DEFAULT_PORT = 8000
+# One image decodes while another runs. More at once would only cost memory.
+_IMAGES_AT_ONCE = 2
+
+
+def serve(settings: Settings) -> None:
+    """Runs until it is interrupted."""
+    follower = Follower(open_store(settings.store), settings.cache_dir, settings.threads)
+    port = DEFAULT_PORT if settings.port is None else settings.port
+    with (
+        ThreadPoolExecutor(_IMAGES_AT_ONCE) as workers,
+        serving(edge_app(follower, workers), settings.host, port) as url,
+    ):
+        log.info("Answering POST %s/predict", url)
+        with follower.following(settings.poll_seconds):
+            threading.Event().wait()
