@@ -58,7 +58,9 @@ def demo(
 
 
 @app.command(
-    epilog=_examples("learn photos/", "learn photos/ --classes-per-batch 9", "learn new/ --label Kiwi")
+    epilog=_examples(
+        "learn photos/", "learn photos/ --classes-per-batch 9", "learn new/ --label Kiwi"
+    )
 )
 def learn(
     folder: options.Folder,

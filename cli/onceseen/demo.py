@@ -70,7 +70,9 @@ def run_demo(folder: Path | None) -> None:
         home = stack.enter_context(closing(Home(scratch / "home", create=True)))
         queue = stack.enter_context(closing(FolderStream(home.queue_folder, create="queue")))
         arguments = ["train", "--home", str(home.path), "--encoder", settings.encoder]
-        trainer = stack.enter_context(_child(scratch / "trainer.log", arguments, settings.cache_dir))
+        trainer = stack.enter_context(
+            _child(scratch / "trainer.log", arguments, settings.cache_dir)
+        )
         arguments = ["serve", "--models", trainer.url()]
         edge = stack.enter_context(_child(scratch / "edge node.log", arguments, scratch / "cache"))
         client = stack.enter_context(httpx.Client(base_url=edge.url(), timeout=60, trust_env=False))

@@ -35,7 +35,9 @@ def main() -> None:
     except OnceseenError as error:
         log.error("Error: %s", error)
     except OSError as error:
-        log.error("Error: %s%s", error.strerror or error, f": {error.filename}" if error.filename else "")
+        log.error(
+            "Error: %s%s", error.strerror or error, f": {error.filename}" if error.filename else ""
+        )
     except sqlite3.DatabaseError as error:
         log.error("Error: cannot use the home or the stream folder: %s.", error)
     sys.exit(1)

@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 Folder = Annotated[
     Path,
-    Argument(metavar="FOLDER", help="One sub-folder per class, or train/ and test/ that have them."),
+    Argument(
+        metavar="FOLDER", help="One sub-folder per class, or train/ and test/ that have them."
+    ),
 ]
 Home = Annotated[
     Path | None, Option(metavar="FOLDER", help="The trainer's home.", show_default="onceseen-home")
@@ -19,7 +21,8 @@ Models = Annotated[
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Host = Annotated[
-    str | None, Option(metavar="ADDRESS", help="The address to listen on.", show_default="127.0.0.1")
+    str | None,
+    Option(metavar="ADDRESS", help="The address to listen on.", show_default="127.0.0.1"),
 ]
 
 ClassesPerBatch = Annotated[
@@ -49,7 +52,11 @@ Encoder = Annotated[
 ]
 Epochs = Annotated[
     int | None,
-    Option(metavar="N", help="Passes per batch, for methods that train a network.", rich_help_panel=_PANEL),
+    Option(
+        metavar="N",
+        help="Passes per batch, for methods that train a network.",
+        rich_help_panel=_PANEL,
+    ),
 ]
 Device = Annotated[
     str | None, Option(metavar="auto|cpu|cuda", help="Where to learn.", show_default="auto")

@@ -28,7 +28,9 @@ def predict_files(predictor: Predictor, paths: Sequence[Path], threads: int, as_
             return error
 
     scan = Scan()
-    files = [file for path in paths for file in (scan.images_under(path) if path.is_dir() else [path])]
+    files = [
+        file for path in paths for file in (scan.images_under(path) if path.is_dir() else [path])
+    ]
     log_skipped(scan.skipped)
     if not files:
         raise OnceseenError(f"Found no images in {', '.join(map(str, paths))}.")

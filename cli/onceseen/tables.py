@@ -85,7 +85,9 @@ def _print_measures(status: Status) -> None:
         _say(f"Held-out images flatter. For a true figure, {advice}.")
 
 
-def _figures(accuracy: float | None, forgetting: float | None, probe: ProbeKind | None) -> list[str]:
+def _figures(
+    accuracy: float | None, forgetting: float | None, probe: ProbeKind | None
+) -> list[str]:
     return [percent(accuracy), percent(forgetting), (probe or "-").replace("_", "-")]
 
 

@@ -78,7 +78,9 @@ class Follower:
                     log.info("Waiting for the first model in %s", self.store.location)
                     continue
                 self._fall_back()
-                state = f"Serving version {self.model.manifest.version}" if self.model else "Waiting"
+                state = (
+                    f"Serving version {self.model.manifest.version}" if self.model else "Waiting"
+                )
                 log.warning("%s. %s, and trying again.", reported.rstrip("."), state)
 
     def _fall_back(self) -> None:
@@ -93,7 +95,9 @@ class Follower:
     def _announce(self) -> None:
         assert self.model
         manifest = self.model.manifest
-        log.info("Serving version %d (%s)", manifest.version, counted(len(manifest.labels), "class"))
+        log.info(
+            "Serving version %d (%s)", manifest.version, counted(len(manifest.labels), "class")
+        )
 
     def _follow(self, source: Store) -> bool:
         with self._swapping:

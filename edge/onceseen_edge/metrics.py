@@ -38,8 +38,12 @@ class EdgeMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         follower = self._follower
         version = follower.model.manifest.version if follower.model else 0
-        yield GaugeMetricFamily("onceseen_model_version", "The version being served, or 0.", version)
+        yield GaugeMetricFamily(
+            "onceseen_model_version", "The version being served, or 0.", version
+        )
         yield CounterMetricFamily("onceseen_model_swaps", "Versions swapped in.", follower.swaps)
         yield CounterMetricFamily(
-            "onceseen_model_sync_failures", "Failed attempts to follow the store.", follower.failures
+            "onceseen_model_sync_failures",
+            "Failed attempts to follow the store.",
+            follower.failures,
         )

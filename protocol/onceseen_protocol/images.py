@@ -73,7 +73,7 @@ def decode(data: bytes, preprocessing: Preprocessing) -> Pixels:
 
 
 def open_upright(data: bytes, needed_side: int) -> Image.Image:
-    """The image as a viewer shows it, in sRGB. A large JPEG is decoded at a fraction of its size."""
+    """The image as a viewer shows it, in sRGB. A large JPEG is decoded at a reduced size."""
     if not data:
         raise BadImageError("the image is empty")
     if len(data) > MAX_IMAGE_BYTES:
@@ -170,11 +170,9 @@ def _to_srgb(image: Image.Image) -> Image.Image:
 def _to_eight_bits(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips deep grey images to white, and float ones to black."""
     values = np.nan_to_num(np.asarray(image))
-    if image.mode == "F":
-        grey = values * 255 if values.max() <= 1 else values
-    else:
-        grey = values >> 8
-    grey = grey.clip(0, 255).astype(np.uint8)
+    float_scale = 255 if values.max() <= 1 else 1
+    scaled = values * float_scale if image.mode == "F" else values >> 8
+    grey = scaled.clip(0, 255).astype(np.uint8)
     if "transparency" in image.info:
         grey[values == image.info["transparency"]] = 255
     return Image.fromarray(grey)

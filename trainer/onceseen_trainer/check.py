@@ -18,7 +18,7 @@ def check_export(model: Model, method: Method, images: Pixels) -> None:
         for candidate in model.classify(pixels).top:
             if not abs(candidate.confidence - expected[candidate.label]) <= _CONFIDENCE_TOLERANCE:
                 raise OnceseenError(
-                    f"The exported model gives '{candidate.label}' {candidate.confidence:.2f} where "
-                    f"the learner gives {expected[candidate.label]:.2f}. Nothing was published, "
-                    "and the batch is kept. This is a fault in Onceseen: please report it."
+                    f"The exported model gives '{candidate.label}' {candidate.confidence:.2f} "
+                    f"where the learner gives {expected[candidate.label]:.2f}. "
+                    "Nothing was published, and the batch is kept. Please report this fault."
                 )

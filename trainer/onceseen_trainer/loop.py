@@ -15,7 +15,11 @@ from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Reader
 from onceseen_trainer.check import CHECKED_IMAGES, check_export
 from onceseen_trainer.embedding import Embedder
-from onceseen_trainer.evaluation.forgetting import summarise, with_incremental_average, with_new_scores
+from onceseen_trainer.evaluation.forgetting import (
+    summarise,
+    with_incremental_average,
+    with_new_scores,
+)
 from onceseen_trainer.evaluation.measuring import measure
 from onceseen_trainer.evaluation.probes import ProbeSet
 from onceseen_trainer.home.home import Home
@@ -146,7 +150,9 @@ class Loop:
         probes.add_eval(images, embeddings, cap)
 
 
-def _with_batch(classes: Sequence[KnownClass], batch: ClosedBatch, version: int) -> list[KnownClass]:
+def _with_batch(
+    classes: Sequence[KnownClass], batch: ClosedBatch, version: int
+) -> list[KnownClass]:
     added = Counter(batch.train.labels)
     grown = [
         known.model_copy(update={"images": known.images + added.pop(known.name, 0)})

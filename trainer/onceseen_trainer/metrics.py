@@ -36,11 +36,16 @@ class HomeMetrics(Collector):
 
 def _overall(status: Status) -> Iterator[Metric]:
     last = status.history[-1] if status.history else None
+    seconds, made = (last.seconds, last.created_at.timestamp()) if last else (None, None)
     for name, meaning, value in [
         ("model_version", "The newest model version, or 0.", status.version),
         ("classes", "Classes learned.", len(status.classes)),
         ("accuracy_ratio", "Accuracy on the probe set.", status.accuracy),
-        ("forgetting_ratio", "Mean drop of old classes from their best accuracy.", status.forgetting),
+        (
+            "forgetting_ratio",
+            "Mean drop of old classes from their best accuracy.",
+            status.forgetting,
+        ),
         (
             "average_incremental_accuracy_ratio",
             "Mean accuracy over all updates.",
@@ -48,11 +53,11 @@ def _overall(status: Status) -> Iterator[Metric]:
         ),
         ("waiting_images", "Images spooled and not yet learned.", status.waiting_images),
         ("kept_images", "Eval images kept as pixels.", status.kept_images),
-        ("last_update_duration_seconds", "How long the newest update took.", last and last.seconds),
+        ("last_update_duration_seconds", "How long the newest update took.", seconds),
         (
             "last_update_timestamp_seconds",
             "When the newest version was made.",
-            last and last.created_at.timestamp(),
+            made,
         ),
     ]:
         yield GaugeMetricFamily(f"onceseen_{name}", meaning, _or_nan(value))

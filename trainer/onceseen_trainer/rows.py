@@ -24,7 +24,7 @@ class RowFile:
         return math.prod(self.row_shape) * np.dtype(self.dtype).itemsize
 
     def write(self, slot: int, row: NDArray[Any]) -> None:
-        with open(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        with os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.seek(slot * self._row_bytes)
             file.write(row.astype(self.dtype, copy=False).tobytes())
 

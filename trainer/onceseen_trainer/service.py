@@ -49,7 +49,9 @@ def train(settings: Settings, once: bool) -> None:
             log.info("%s", _describe(update))
 
 
-def learn(settings: Settings, batches: Sequence[list[Outgoing]], skipped: Sequence[Skipped]) -> None:
+def learn(
+    settings: Settings, batches: Sequence[list[Outgoing]], skipped: Sequence[Skipped]
+) -> None:
     """Returns once the images are learned, by this process or by the home's running trainer."""
     check_settings(None, settings)
     with closing(Home(settings.home, create=True)) as home:

@@ -73,7 +73,9 @@ def read_status(path: Path) -> Status:
     with closing(Home(path)) as home, transaction(home.database, write=False):
         query = home.database.execute
         state = home.state()
-        updates = query("SELECT summary FROM updates ORDER BY version DESC LIMIT ?", [_HISTORY_LENGTH])
+        updates = query(
+            "SELECT summary FROM updates ORDER BY version DESC LIMIT ?", [_HISTORY_LENGTH]
+        )
         status = Status(
             history=[Update.model_validate_json(row[0]) for row in updates][::-1],
             records=RecordCounts(**dict(query("SELECT * FROM outcomes").fetchall())),

@@ -39,7 +39,7 @@ class OnnxEncoder:
         self._session = _session(str(path), threads)
 
     def embed(self, pixels: Pixels) -> Floats:
-        """One image per run: int8 scales span a whole batch, so its images would affect each other."""
+        """One image per run: int8 scales span a batch, so its images would affect each other."""
         embeddings: Floats = self._session.run(["embedding"], {"pixels": pixels[None]})[0]
         return embeddings.reshape(-1)
 
@@ -50,7 +50,9 @@ class OnnxHead:
 
     def run(self, embeddings: Floats) -> tuple[Floats, Floats]:
         """Class scores as logits, and one familiarity per image."""
-        scores, familiarity = self._session.run(["scores", "familiarity"], {"embedding": embeddings})
+        scores, familiarity = self._session.run(
+            ["scores", "familiarity"], {"embedding": embeddings}
+        )
         return scores, familiarity
 
 

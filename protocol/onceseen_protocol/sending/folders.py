@@ -112,9 +112,7 @@ def _photos_by_layout(scan: Scan, root: Path, wanted: Split | None) -> list[Phot
                 f"{root} holds only the folder '{tops[0].name}', which may be one class or a set "
                 f"of classes. For a set, name {tops[0]} instead; for one class, add --label."
             )
-    return [
-        photo for top in tops for photo in _class_photos(scan, top, wanted or "train", wanted)
-    ]
+    return [photo for top in tops for photo in _class_photos(scan, top, wanted or "train", wanted)]
 
 
 def _class_photos(scan: Scan, folder: Path, split: Split, wanted: Split | None) -> list[Photo]:

@@ -46,7 +46,9 @@ def in_batches(photos: Iterable[Photo], classes_per_batch: int | None) -> list[l
         raise OnceseenError("--classes-per-batch must be 1 or more.")
     by_label: dict[str, list[Outgoing]] = defaultdict(list)
     for photo in photos:
-        by_label[photo.label].append(Outgoing(photo.path, photo.label, photo.split, str(photo.path)))
+        by_label[photo.label].append(
+            Outgoing(photo.path, photo.label, photo.split, str(photo.path))
+        )
     labels = sorted(by_label, key=natural_key)
     size = classes_per_batch or len(labels)
     return [
@@ -80,7 +82,9 @@ def log_skipped(skipped: Iterable[Skipped]) -> None:
         log.warning("Skipped %s: %s", names, reason)
 
 
-def _records(images: Sequence[Outgoing], settings: Settings, report: SendReport) -> Iterator[Record]:
+def _records(
+    images: Sequence[Outgoing], settings: Settings, report: SendReport
+) -> Iterator[Record]:
     def prepare(image: Outgoing) -> tuple[Outgoing, bytes | BadImageError, bool]:
         try:
             original = as_bytes(image.image)

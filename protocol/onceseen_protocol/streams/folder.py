@@ -61,7 +61,9 @@ class FolderStream:
                     for offset, record in enumerate(records, self.end())
                 ),
             )
-            self._database.execute("UPDATE stream SET next_offset = next_offset + ?", [len(records)])
+            self._database.execute(
+                "UPDATE stream SET next_offset = next_offset + ?", [len(records)]
+            )
 
     def end(self) -> int:
         """The offset that the next record will get."""

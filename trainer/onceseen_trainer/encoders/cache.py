@@ -61,7 +61,10 @@ def _export(name: str, weights: Path, folder: Path) -> None:
     """In a process of its own, so that the trainer never holds torch's memory."""
     command = [sys.executable, "-m", "onceseen_trainer.encoders.export"]
     done = subprocess.run(
-        [*command, weights.absolute(), folder.absolute()], capture_output=True, text=True, cwd=folder
+        [*command, weights.absolute(), folder.absolute()],
+        capture_output=True,
+        text=True,
+        cwd=folder,
     )
     if done.returncode:
         errors = [line for line in done.stderr.splitlines() if "Error" in line]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -20,7 +21,11 @@ class PixelEncoder(nn.Module):
     """Takes uint8 [batch, height, width, 3], so that no reader has to know the normalisation."""
 
     def __init__(
-        self, features: nn.Module, size: tuple[int, int], mean: Sequence[float], std: Sequence[float]
+        self,
+        features: nn.Module,
+        size: tuple[int, int],
+        mean: Sequence[float],
+        std: Sequence[float],
     ) -> None:
         super().__init__()
         self.features = features
@@ -42,7 +47,7 @@ class TokensAtFourDepths(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         depth = len(self.transformer.blocks)
-        blocks = self.transformer.forward_intermediates(
+        blocks: Any = self.transformer.forward_intermediates(
             images,
             indices=[depth * quarter // 4 - 1 for quarter in (1, 2, 3, 4)],
             return_prefix_tokens=True,
@@ -86,7 +91,9 @@ def _dinov2(config: dict[str, int], weights: dict[str, Tensor]) -> VisionTransfo
         ),
     }
     for kind in ("weight", "bias"):
-        state[f"patch_embed.proj.{kind}"] = weights[f"embeddings.patch_embeddings.projection.{kind}"]
+        state[f"patch_embed.proj.{kind}"] = weights[
+            f"embeddings.patch_embeddings.projection.{kind}"
+        ]
         state[f"norm.{kind}"] = weights[f"layernorm.{kind}"]
     for block in range(config["num_hidden_layers"]):
         ours, theirs = f"blocks.{block}", f"encoder.layer.{block}"

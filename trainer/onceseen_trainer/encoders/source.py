@@ -25,7 +25,9 @@ def find_weights(name: str) -> Path:
         folder = _from_hub(name if "/" in name else _timm_repository(name))
     for file in FILES:
         if not (folder / file).is_file():
-            raise OnceseenError(f"The encoder '{name}' has no {file}. It needs {' and '.join(FILES)}.")
+            raise OnceseenError(
+                f"The encoder '{name}' has no {file}. It needs {' and '.join(FILES)}."
+            )
     return folder
 
 
@@ -65,7 +67,9 @@ def _timm_repository(name: str) -> str:
 def _from_hub(repository: str) -> Path:
     try:
         try:
-            cached = Path(snapshot_download(repository, allow_patterns=FILES, local_files_only=True))
+            cached = Path(
+                snapshot_download(repository, allow_patterns=FILES, local_files_only=True)
+            )
             if all((cached / file).is_file() for file in FILES):
                 return cached
         except LocalEntryNotFoundError:

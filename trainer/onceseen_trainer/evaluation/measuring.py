@@ -46,20 +46,28 @@ class Measurement:
 
 
 def measure(
-    method: Method, head: OnnxHead, classes: Sequence[KnownClass], probes: ProbeSet, embedder: Embedder
+    method: Method,
+    head: OnnxHead,
+    classes: Sequence[KnownClass],
+    probes: ProbeSet,
+    embedder: Embedder,
 ) -> Measurement:
     measurement = Measurement()
     held_out: dict[int, Floats] = {}
     for target, known in enumerate(classes):
         probe = probes.probes.get(known.name)
         if probe and probe.kind == "eval":
-            measurement.add(known.name, target, "eval", head, probes.embeddings(known.name, embedder))
+            measurement.add(
+                known.name, target, "eval", head, probes.embeddings(known.name, embedder)
+            )
         elif probe and (spare := known.images // _IMAGES_PER_HELD_OUT):
             held_out[target] = probes.embeddings(known.name, embedder)[:spare]
     if held_out:
         assert isinstance(method, Subtractive)
         targets = np.repeat(list(held_out), [len(rows) for rows in held_out.values()])
-        rest = OnnxHead(method.without(np.concatenate(list(held_out.values())), targets).export_head())
+        rest = OnnxHead(
+            method.without(np.concatenate(list(held_out.values())), targets).export_head()
+        )
         for target, embeddings in held_out.items():
             measurement.add(classes[target].name, target, "held_out", rest, embeddings)
     return measurement

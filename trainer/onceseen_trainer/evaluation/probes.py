@@ -49,7 +49,9 @@ class ProbeSet:
     def add_held_out(self, images: SpooledImages, embeddings: RowView) -> None:
         for label, rows in _rows_by_label(images).items():
             if label not in self.probes or self.probes[label].kind == "held_out":
-                self._merge(label, "held_out", "embeddings", images, embeddings, rows, HELD_OUT_IMAGES)
+                self._merge(
+                    label, "held_out", "embeddings", images, embeddings, rows, HELD_OUT_IMAGES
+                )
 
     def replace_pixels(self, embedder: Embedder) -> None:
         """Once the encoder is frozen, no image needs to be kept."""

@@ -26,7 +26,8 @@ def _schema() -> list[str]:
         "CREATE TABLE home (id TEXT NOT NULL, state TEXT)",
         f"INSERT INTO home (id) VALUES ('{uuid.uuid4().hex}')",
         """CREATE TABLE positions (
-            stream TEXT, partition INTEGER, next_offset INTEGER, PRIMARY KEY (stream, partition))""",
+            stream TEXT, partition INTEGER, next_offset INTEGER,
+            PRIMARY KEY (stream, partition))""",
         # Batches that are not committed yet. `closed` is their turn to be learned.
         """CREATE TABLE batches (
             id INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT, name TEXT,

@@ -102,7 +102,9 @@ class OpenBatches:
             [self._stream, name],
         ).fetchone()
         insert = "INSERT INTO batches (stream, name) VALUES (?, ?)"
-        batch = found[0] if found else self._database.execute(insert, [self._stream, name]).lastrowid
+        batch = (
+            found[0] if found else self._database.execute(insert, [self._stream, name]).lastrowid
+        )
         assert isinstance(batch, int)
         self._database.execute(
             "UPDATE batches SET partition = ?, timestamp_ms = ? WHERE id = ?",

@@ -36,7 +36,11 @@ class _Decoded:
 
 class Collector:
     def __init__(
-        self, home: Home, readers: Sequence[Reader], settings: Settings, preprocessing: Preprocessing
+        self,
+        home: Home,
+        readers: Sequence[Reader],
+        settings: Settings,
+        preprocessing: Preprocessing,
     ) -> None:
         self._home = home
         self._threads = settings.threads
@@ -147,7 +151,9 @@ class Collector:
             "INSERT INTO skipped VALUES (NULL, ?, ?, ?)",
             [position.encode(errors="replace").decode(), source, reason],
         )
-        database.execute("DELETE FROM skipped WHERE id <= ? - ?", [row.lastrowid, _SKIPS_REMEMBERED])
+        database.execute(
+            "DELETE FROM skipped WHERE id <= ? - ?", [row.lastrowid, _SKIPS_REMEMBERED]
+        )
 
     def _acknowledge(self, reader: Reader) -> None:
         if positions := self._home.positions().get(reader.id):

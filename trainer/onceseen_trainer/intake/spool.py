@@ -50,7 +50,9 @@ class Spool:
         return (row["label"], row["split"]) if row else None
 
     def add(self, batch: int, digest: bytes, label: str, split: Split, pixels: Pixels) -> None:
-        slot = self._database.execute("SELECT spooled FROM batches WHERE id = ?", [batch]).fetchone()
+        slot = self._database.execute(
+            "SELECT spooled FROM batches WHERE id = ?", [batch]
+        ).fetchone()
         file = self._file(batch)
         file.write(slot[0], pixels)
         self._unsynced.add(file.path)
