@@ -46,4 +46,5 @@ def counted(number: int, noun: str) -> str:
 
 
 def percent(ratio: float | None) -> str:
-    return "-" if ratio is None else f"{ratio:.1%}"
+    # Adding zero turns -0.0 into 0.0.
+    return "-" if ratio is None else f"{round(ratio, 3) + 0.0:.1%}"

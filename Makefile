@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint benchmark test-tools
+
+demo: $(VENV)/.trainer
+	@$(BIN)/onceseen demo $${FOLDER:+"$$FOLDER"}
+
+test: $(VENV)/.dev test-tools
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.dev test-tools
+	$(BIN)/python -m benchmarks
+
+test-tools:
+	@sh tests/install-tools.sh
+
+# The stem is the extra to install.
+$(VENV)/.%: pyproject.toml
+	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@echo "Installing into $(VENV). The first time, PyTorch makes this take a few minutes."
+	@$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@touch $@

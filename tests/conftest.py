@@ -1,0 +1,105 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import onceseen
+from tests.support.broker import LIBS, Broker
+from tests.support.photos import write_digits
+
+settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def need(present, reason):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def need_programs(*names):
+    for name in names:
+        need(shutil.which(name), f"{name} is not installed")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _test_settings(tmp_path_factory, tiny_encoder):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("ONCESEEN_")]:
+            patch.delenv(name)
+        patch.setenv("ONCESEEN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ONCESEEN_ENCODER", str(tiny_encoder))
+        patch.setenv("COLUMNS", "100")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def default_encoder(monkeypatch):
+    monkeypatch.delenv("ONCESEEN_ENCODER")
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A timm model with random weights. It is quick, and good enough to tell digits apart."""
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    network = timm.create_model("test_resnet", zero_init_last=False)
+    network.pretrained_cfg |= {"input_size": (3, 32, 32), "mean": (0.5,) * 3, "std": (0.25,) * 3}
+    folder = tmp_path_factory.mktemp("encoder") / "tiny"
+    timm.models.save_for_hf(network, folder, safe_serialization=True)
+    return folder
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def digits(tmp_path_factory):
+    return write_digits(tmp_path_factory.mktemp("digits"))
+
+
+@pytest.fixture(scope="session")
+def learned_home(tmp_path_factory, digits, _test_settings):
+    """Ten digits, learned in five batches. Tests only read it."""
+    home = tmp_path_factory.mktemp("learned") / "home"
+    onceseen.learn(digits, home, classes_per_batch=2)
+    return home
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("TEST_DATA_DIR")
+    need(folder and Path(folder).is_dir(), "TEST_DATA_DIR does not name the test data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def kafka_installed():
+    need_programs("java", "openssl")
+    need(any(LIBS.glob("kafka_*.jar")), "Kafka's jars are missing; 'make test' gets them with mvn")
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory, kafka_installed):
+    with Broker.formatted(tmp_path_factory.mktemp("kafka")).running() as running:
+        yield running
+
+
+@pytest.fixture
+def kcat_installed():
+    need_programs("kcat")
+
+
+@pytest.fixture
+def prometheus_installed():
+    need_programs("prometheus", "promtool")

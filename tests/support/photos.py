@@ -1,0 +1,81 @@
+"""Small labelled images, and ways to put them on a stream."""
+
+import io
+from contextlib import closing
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from onceseen_protocol.records import LabelledImage, Seal
+from onceseen_protocol.settings import load_settings
+from onceseen_protocol.streams import open_writer
+from onceseen_trainer import service
+from onceseen_trainer.status import read_status
+
+
+def encoded(pixels, format="PNG", **options):
+    output = io.BytesIO()
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    image.save(output, format, **options)
+    return output.getvalue()
+
+
+def noise(seed, side=32):
+    return np.random.default_rng(seed).integers(0, 256, (side, side, 3), np.uint8)
+
+
+@cache
+def _digits():
+    from sklearn.datasets import load_digits
+
+    return load_digits()
+
+
+def digit(value, index):
+    ink = _digits().images[_digits().target == value][index]
+    return encoded((ink * 255 / 16).astype(np.uint8))
+
+
+def write_digits(folder, values=range(10), train=40, test=15):
+    for value in values:
+        for split, indices in {"train": range(train), "test": range(100, 100 + test)}.items():
+            for index in indices:
+                path = folder / split / str(value) / f"{index}.png"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(digit(value, index))
+    return folder
+
+
+def digit_records(value, indices, batch=None, split="train", label=None):
+    name = label or str(value)
+    return [LabelledImage(digit(value, i), name, split, batch).to_record() for i in indices]
+
+
+def seal(batch, count=None):
+    return Seal(schema_version=1, batch=batch, count=count).to_record()
+
+
+def sealed_digits(name, values, train=range(20), test=()):
+    records = [record for value in values for record in digit_records(value, train, name)]
+    records += [record for value in values for record in digit_records(value, test, name, "eval")]
+    return [*records, seal(name, len(records))]
+
+
+def write(stream, records):
+    with closing(open_writer(str(stream), load_settings())) as writer:
+        writer.write(records)
+
+
+def drain(home, stream=None, **settings):
+    service.train(load_settings(home=home, stream=stream and str(stream), **settings), once=True)
+    return read_status(home)
+
+
+def teach(home, records, **settings):
+    write(home / "stream", records)
+    return drain(home, **settings)
+
+
+def counts(status):
+    return {known.name: known.images for known in status.classes}

@@ -1,0 +1,98 @@
+"""Running the command as a user does."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ONCESEEN = [sys.executable, "-m", "onceseen"]
+
+
+def environment(**settings):
+    return os.environ | {f"ONCESEEN_{k.upper()}": str(value) for k, value in settings.items()}
+
+
+def run(*arguments, succeeds=True, program=ONCESEEN, **settings):
+    command = [*map(str, program), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(**settings))
+    assert "Traceback" not in done.stderr, done.stderr
+    assert (done.returncode == 0) == succeeds, done.stderr
+    return done
+
+
+def error_line(*arguments, **settings):
+    """A failed command's whole output, which must be one line on stderr."""
+    done = run(*arguments, succeeds=False, **settings)
+    assert done.stdout == ""
+    (line,) = done.stderr.splitlines()
+    return line
+
+
+def predictions(path, models, **options):
+    done = run("predict", path, "--models", models, "--json", **options)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def wait_until(look, seconds=120, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(pause)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@dataclass
+class Background:
+    process: subprocess.Popen
+    log: Path
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def wait_for(self, pattern, seconds=120):
+        def look():
+            ended = self.process.poll() is not None
+            match = re.search(pattern, self.output)
+            assert match or not ended, self.output
+            return match
+
+        return wait_until(look, seconds)
+
+    @property
+    def url(self):
+        return self.wait_for(r"(?:at|POST) (http://127\.0\.0\.1:\d+)")[1]
+
+
+@contextmanager
+def background(command, log, env=None):
+    with log.open("wb") as output:
+        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, env=env)
+    try:
+        yield Background(process, log)
+    finally:
+        process.terminate()
+        try:
+            process.wait(30)
+        finally:
+            process.kill()
+
+
+@contextmanager
+def server(*arguments, log, program=ONCESEEN, **settings):
+    """`train` or `serve`, on a free port."""
+    env = environment(**{"port": 0, "poll_seconds": 0.1} | settings)
+    with background([*program, *arguments], log, env) as started:
+        yield started
+    assert "Traceback" not in started.output, started.output

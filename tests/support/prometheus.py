@@ -1,0 +1,42 @@
+"""A real Prometheus server, and its linter."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+import httpx
+
+from tests.support.processes import background, free_port
+
+
+@contextmanager
+def prometheus(folder, **urls_by_job):
+    """Yields a function that runs a PromQL query and gives its samples."""
+    jobs = [
+        {"job_name": job, "static_configs": [{"targets": [url.removeprefix("http://")]}]}
+        for job, url in urls_by_job.items()
+    ]
+    config = folder / "prometheus.yml"
+    config.write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": jobs}))
+    address = f"127.0.0.1:{free_port()}"
+    command = [
+        "prometheus",
+        f"--config.file={config}",
+        f"--storage.tsdb.path={folder / 'prometheus'}",
+        f"--web.listen-address={address}",
+    ]
+
+    def query(expression):
+        answer = httpx.get(f"http://{address}/api/v1/query", params={"query": expression}).json()
+        return [(row["metric"], float(row["value"][1])) for row in answer["data"]["result"]]
+
+    with background(command, folder / "prometheus.log") as started:
+        started.wait_for("Server is ready")
+        yield query
+
+
+def lint_problems(url):
+    scrape = httpx.get(f"{url}/metrics").text
+    command = ["promtool", "check", "metrics"]
+    done = subprocess.run(command, input=scrape, capture_output=True, text=True)
+    return done.stdout + done.stderr
