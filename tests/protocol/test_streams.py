@@ -2,6 +2,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from kafka.admin import ConfigResource
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.records import Record
@@ -60,7 +61,9 @@ def test_a_queue_erases_every_byte_and_never_reuses_an_offset(tmp_path):
         queue.acknowledge({0: len(values)})
         left = b"".join(path.read_bytes() for path in (tmp_path / "queue").iterdir())
         assert b"later" in left
-        assert not any(v[i : i + 16] in left for v in values[:4] for i in range(0, len(v) - 16, 256))
+        assert not any(
+            v[i : i + 16] in left for v in values[:4] for i in range(0, len(v) - 16, 256)
+        )
         queue.acknowledge({0: len(values) + 1})
         queue.write([Record(b"last")])
         assert [delivery.offset for delivery in queue.read(10)] == [len(values) + 1]
@@ -89,8 +92,6 @@ def test_a_mistyped_address_does_not_become_a_folder(location, tmp_path):
 
 
 def test_a_created_topic_has_one_partition_broker_time_and_a_retention_limit(broker):
-    from kafka.admin import ConfigResource
-
     stream = broker.topic()
     name = stream.rpartition("/")[2]
     open_writer(stream, load_settings(kafka_retention_hours=2)).close()

@@ -1,0 +1,71 @@
+import json
+import shutil
+
+import pytest
+
+from onceseen import OnceseenError
+from onceseen_edge.follower import Follower
+from onceseen_protocol.files import FileRef
+from onceseen_protocol.models.store import FolderStore, Release, file_name
+from tests.support.photos import digit
+
+
+@pytest.fixture
+def store(learned_home, tmp_path):
+    return FolderStore(shutil.copytree(learned_home / "models", tmp_path / "models"))
+
+
+@pytest.fixture
+def follower(store, tmp_path):
+    follower = Follower(store, tmp_path / "cache", threads=1)
+    assert follower.refresh()
+    return follower
+
+
+def publish(follower, **changes):
+    manifest = follower.model.manifest.model_copy(update={"version": 6} | changes)
+    follower.store.publish(Release.of(manifest))
+
+
+def publish_head(follower, content, stored=None):
+    head = FileRef.of(content)
+    follower.store.add_file(head, [stored or content], recheck=False)
+    publish(follower, head=head)
+
+
+def rewrite_pointer(follower, **changes):
+    pointer = follower.store.root / "current.json"
+    pointer.write_text(json.dumps(json.loads(pointer.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda f: publish_head(f, b"meant", stored=b"other"), "checksum"),
+        (lambda f: publish_head(f, b"not onnx"), "cannot load"),
+        (lambda f: publish(f, head=FileRef.of(b"never stored")), "missing"),
+        (lambda f: publish(f, labels=["too", "few"]), "one finite score"),
+        (lambda f: publish(f, schema_version=2), "Upgrade"),
+        (lambda f: rewrite_pointer(f, version=4), "checksum"),
+        (lambda f: rewrite_pointer(f, manifest="<html>"), "damaged"),
+    ],
+)
+def test_a_bad_version_leaves_the_last_good_one_serving(follower, spoil, reason):
+    spoil(follower)
+    with pytest.raises(OnceseenError, match=reason):
+        follower.refresh()
+    assert follower.model.predict(digit(0, 0)).version == 5
+    publish(follower, version=7)
+    assert follower.refresh()
+    assert follower.model.predict(digit(0, 0)).version == 7
+
+
+def test_an_update_reuses_the_encoder_and_keeps_one_version_on_disk(follower, store, tmp_path):
+    encoder = follower.model.encoder
+    (store.root / file_name(follower.model.manifest.encoder.cpu_file)).unlink()
+    older = json.loads((store.root / "versions" / "000002.json").read_text())
+    publish(follower, head=FileRef(**older["head"]), labels=older["labels"])
+    assert follower.refresh()
+    assert not follower.refresh()
+    assert follower.model.encoder is encoder
+    assert len(list(tmp_path.glob("cache/stores/*/*/*"))) == 3

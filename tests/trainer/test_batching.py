@@ -1,0 +1,79 @@
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from onceseen_protocol.images import Preprocessing
+from onceseen_protocol.records import LabelledImage
+from onceseen_protocol.settings import load_settings
+from onceseen_protocol.streams.folder import FolderStream
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.intake.collector import Collector
+from tests.support.photos import digit_records, seal
+
+
+class TimedStream(FolderStream):
+    """A real folder stream, with the timestamps that a test gives it."""
+
+    seconds = ()
+
+    def read(self, limit):
+        times = dict(enumerate(self.seconds))
+        return [replace(d, timestamp_ms=times.get(d.offset, 0) * 1000) for d in super().read(limit)]
+
+
+@pytest.fixture
+def cut(tmp_path):
+    def cut(records, seconds=(), drain=True, **settings):
+        """The name and size of each batch. Without draining, only of the first."""
+        with (
+            closing(Home(tmp_path / "home", create=True)) as home,
+            closing(TimedStream(tmp_path / "stream", create="queue")) as stream,
+        ):
+            stream.seconds = seconds
+            stream.write(records)
+            size = Preprocessing(width=8, height=8)
+            collector = Collector(home, [stream], load_settings(**settings), size)
+            batches = []
+            while (drain or not batches) and (batch := collector.next_batch(drain)):
+                batches.append((batch.name.partition("-")[0], len(batch.train)))
+                home.database.execute("DELETE FROM batches WHERE id = ?", [batch.id])
+            return batches
+
+    return cut
+
+
+def test_interleaved_batches_close_in_the_order_of_their_seals(cut):
+    a, b = digit_records(0, range(3), "a"), digit_records(1, range(2), "b")
+    assert cut([a[0], b[0], a[1], b[1], seal("b"), a[2], seal("a", 3)]) == [("b", 2), ("a", 3)]
+
+
+def test_a_seal_that_overtakes_its_images_waits_for_them(cut):
+    images = digit_records(0, range(4), "a")
+    assert cut([images[0], seal("a", 3), *images[1:]]) == [("a", 3), ("a", 1)]
+
+
+def test_a_damaged_image_counts_towards_its_seal(cut):
+    damaged = LabelledImage(b"junk", "0", batch="a").to_record()
+    records = [damaged, *digit_records(0, [0], "a"), seal("a", 2), *digit_records(0, [1], "a")]
+    assert cut(records) == [("a", 1), ("a", 1)]
+
+
+def test_a_gap_in_the_timestamps_closes_unnamed_images(cut):
+    batches = cut(digit_records(0, range(5)), seconds=[0, 9, 18, 29, 30])
+    assert batches == [("unnamed", 3), ("unnamed", 2)]
+
+
+def test_a_named_batch_waits_longer_for_its_seal(cut):
+    assert cut(digit_records(0, range(3), "a"), seconds=[0, 100, 300]) == [("a", 2), ("a", 1)]
+
+
+def test_size_limits_cut_batches(cut):
+    records = [*digit_records(0, range(5), "a"), seal("a", 5), *digit_records(1, range(4))]
+    batches = cut(records, max_batch_images=2, max_unnamed_images=3)
+    assert batches == [("a", 2), ("a", 2), ("a", 1), ("unnamed", 3), ("unnamed", 1)]
+
+
+def test_silence_closes_a_batch_whose_seal_never_comes(cut):
+    records = digit_records(0, range(3), "a")
+    assert cut(records, drain=False, seal_timeout_seconds=0.2) == [("a", 3)]

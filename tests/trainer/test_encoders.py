@@ -1,0 +1,93 @@
+"""Real pretrained encoders on real photos."""
+
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+import onceseen
+from onceseen import OnceseenError
+from onceseen_protocol.images import decode
+from onceseen_protocol.models.runtime import OnnxEncoder
+from onceseen_protocol.models.store import FolderStore, file_name, read_pointer, read_release
+from tests.support.photos import encoded, noise, sealed_digits, teach
+from tests.support.processes import predictions
+
+CLASSES = ["Avocado", "Banana", "Bravo-Apple-Juice", "Granny-Smith", "Kiwi", "Lemon", "Lime"]
+CLASSES += ["Oatly-Oat-Milk", "Orange", "Red-Bell-Pepper"]
+
+
+@pytest.fixture(scope="module")
+def groceries(tmp_path_factory, data):
+    folder = tmp_path_factory.mktemp("groceries")
+    for split, count in {"train": 15, "test": 10}.items():
+        for name in CLASSES:
+            (folder / split / name).mkdir(parents=True)
+            for photo in sorted((data / "grocery" / split / name).iterdir())[:count]:
+                shutil.copy(photo, folder / split / name)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory, groceries):
+    home = tmp_path_factory.mktemp("shop")
+    onceseen.learn(groceries, home, classes_per_batch=5, encoder="facebook/dinov2-small")
+    return home
+
+
+def test_the_default_encoder_tells_groceries_apart(shop):
+    assert onceseen.status(shop).accuracy >= 0.85
+
+
+def test_what_is_no_grocery_is_unknown_and_most_groceries_are_not(shop, groceries, data):
+    predictor = onceseen.Predictor(shop)
+    strangers = [encoded(noise(0)), data / "odd-files" / "pillow" / "hopper.jpg"]
+    assert all(predictor.predict(image).unknown for image in strangers)
+    known = sorted(groceries.glob("test/*/*"))[::5]
+    assert sum(predictor.predict(photo).unknown for photo in known) <= 3
+
+
+def test_the_eight_orientations_give_one_answer(shop, data):
+    predictor = onceseen.Predictor(shop)
+    photos = (data / "odd-files" / "exif-orientation").glob("Landscape_*.jpg")
+    answers = [predictor.predict(photo) for photo in photos]
+    assert len(answers) == 8
+    assert len({(answer.label, answer.unknown) for answer in answers}) == 1
+
+
+def test_an_answer_does_not_depend_on_the_other_images(shop, groceries):
+    together = predictions(groceries / "test" / "Lime", shop)
+    assert predictions(together[4]["path"], shop) == [together[4]]
+
+
+def test_int8_agrees_with_float_and_both_load_on_older_runtimes(shop, groceries):
+    store = FolderStore(shop / "models")
+    manifest = read_release(store, read_pointer(store)).manifest
+    paths = {v.precision: store.root / file_name(v.file) for v in manifest.encoder.variants}
+    int8, exact = (OnnxEncoder(paths[name], threads=2) for name in ("int8", "float32"))
+    for photo in sorted(groceries.glob("test/*/*"))[::20]:
+        pixels = decode(photo.read_bytes(), manifest.preprocessing)
+        assert np.dot(int8.embed(pixels), exact.embed(pixels)) > 0.99
+    for path in (*paths.values(), store.root / file_name(manifest.head)):
+        model = onnx.load(path)
+        assert model.ir_version == 8
+        assert {(opset.domain, opset.version) for opset in model.opset_import} == {("", 18)}
+        assert b"site-packages" not in path.read_bytes()
+
+
+def test_a_timm_model_by_name(groceries, home):
+    status = onceseen.learn(groceries, home, encoder="resnet18")
+    assert (status.encoder, status.accuracy > 0.6) == ("resnet18", True)
+
+
+def test_a_folder_with_the_wrong_weights_is_refused(tiny_encoder, home, tmp_path):
+    folder = shutil.copytree(tiny_encoder, tmp_path / "weights")
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(OnceseenError, match="Cannot export"):
+        teach(home, sealed_digits("a", [0]), encoder=str(folder))
+    (folder / "config.json").write_text(json.dumps({"model_type": "bert"}))
+    with pytest.raises(OnceseenError, match="neither a DINOv2 model nor a timm model"):
+        teach(home, [], encoder=str(folder))
+    assert teach(home, []).version == 1
