@@ -1,0 +1,1 @@
+"""Measurements of the commands on real photos. docs/benchmarks.md has the figures."""

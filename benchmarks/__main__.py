@@ -1,0 +1,48 @@
+"""Usage: TEST_DATA_DIR=folder python -m benchmarks [NAME...]"""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import accuracy, edge, machine, sameness, trainer
+from benchmarks.shop import Shop
+
+BENCHMARKS = {
+    "accuracy": accuracy.through_the_whole_loop,
+    "unknowns": accuracy.unknown_verdict,
+    "int8": accuracy.int8_against_float,
+    "order": sameness.under_other_orders,
+    "streams": sameness.under_other_streams,
+    "throughput": trainer.throughput,
+    "trainer-memory": trainer.memory,
+    "new-class": edge.time_to_serve_a_new_class,
+    "swaps": edge.swaps_under_load,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")
+    grocery = Path(os.environ.get("TEST_DATA_DIR", ""), "grocery").absolute()
+    if not grocery.is_dir():
+        parser.error("set TEST_DATA_DIR to the folder that holds grocery/train and grocery/test")
+
+    print(f"{machine.describe()}\n\n| What | Measured | Target | |\n|---|---|---|---|", flush=True)
+    missed = False
+    with tempfile.TemporaryDirectory(prefix="onceseen-benchmarks-") as scratch:
+        shop = Shop(grocery, Path(scratch))
+        for name in names:
+            for row in BENCHMARKS[name](shop):
+                verdict = {None: "", True: "met", False: "MISSED"}[row.met]
+                print(f"| {row.what} | {row.measured} | {row.target} | {verdict} |", flush=True)
+                missed |= row.met is False
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,83 @@
+"""The grocery photos, and the homes made from them that several benchmarks need."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from onceseen_protocol.images import Pixels, decode
+from onceseen_protocol.models.manifest import Manifest
+from onceseen_protocol.models.store import FolderStore, file_name, read_pointer, read_release
+from tests.support.broker import Broker
+from tests.support.processes import predictions, run
+
+Answers = dict[Path, dict[str, Any]]
+
+
+class Shop:
+    def __init__(self, grocery: Path, scratch: Path) -> None:
+        self.grocery = grocery
+        self.train, self.test = grocery / "train", grocery / "test"
+        self.classes = sorted(folder.name for folder in self.train.iterdir())
+        self._scratch = scratch
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+    def photos(self, split: Path, classes: Iterable[str] | None = None) -> list[Path]:
+        return [p for name in classes or self.classes for p in sorted((split / name).iterdir())]
+
+    def untuned_photos(self) -> list[Path]:
+        """Every third test photo of each class chose the method's constants. These are the rest."""
+        by_class = (self.photos(self.test, [name]) for name in self.classes)
+        return [photo for photos in by_class for n, photo in enumerate(photos) if n % 3]
+
+    def copy_of(self, photos: Iterable[Path]) -> Path:
+        folder = self.folder()
+        for photo in photos:
+            (folder / photo.parent.name).mkdir(exist_ok=True)
+            shutil.copy(photo, folder / photo.parent.name)
+        return folder
+
+    @cached_property
+    def home(self) -> Path:
+        """All training photos, nine classes at a time, through the folder stream."""
+        home = self.folder()
+        run("learn", self.train, "--home", home, "--classes-per-batch", 9)
+        return home
+
+    @cached_property
+    def answers(self) -> Answers:
+        return ask(self.home, self.test)
+
+    def clone_home(self) -> Path:
+        return shutil.copytree(self.home, self.folder() / "home")
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        store = FolderStore(self.home / "models")
+        return read_release(store, read_pointer(store)).manifest
+
+    def encoder_file(self, precision: str = "int8") -> Path:
+        files = {variant.precision: variant.file for variant in self.manifest.encoder.variants}
+        return self.home / "models" / file_name(files[precision])
+
+    def pixels(self, photos: Iterable[Path]) -> list[Pixels]:
+        return [decode(photo.read_bytes(), self.manifest.preprocessing) for photo in photos]
+
+    @contextmanager
+    def broker(self) -> Iterator[Broker]:
+        with Broker.formatted(self.folder()).running() as broker:
+            yield broker
+
+
+def ask(models: Path | str, folder: Path) -> Answers:
+    return {Path(answer.pop("path")): answer for answer in predictions(folder, models)}
+
+
+def accuracy_of(answers: Answers, photos: Iterable[Path]) -> float:
+    right = [answers[photo]["label"] == photo.parent.name for photo in photos]
+    return sum(right) / len(right)
