@@ -39,11 +39,6 @@ def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture
-def default_encoder(monkeypatch):
-    monkeypatch.delenv("ONCESEEN_ENCODER")
-
-
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
     """A timm model with random weights. It is quick, and good enough to tell digits apart."""

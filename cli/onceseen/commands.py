@@ -16,7 +16,8 @@ from onceseen_protocol.text import counted
 
 
 def _examples(*lines: str) -> str:
-    return "\n\n".join(["Examples:", *(f"  onceseen {line}" for line in lines)])
+    # The backspace keeps the paragraph from being wrapped.
+    return "\n".join(["\b", "Examples:", *(f"  onceseen {line}" for line in lines)])
 
 
 app = Typer(
@@ -24,6 +25,7 @@ app = Typer(
     epilog=_examples("demo", "learn photos/", "predict new-photo.jpg"),
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -47,10 +49,10 @@ def _root(
 @app.command(epilog=_examples("demo", "demo photos/"))
 def demo(
     folder: Annotated[
-        Path | None, Argument(metavar="[FOLDER]", help="Your own photos, in place of digits.")
+        Path | None, Argument(metavar="FOLDER", help="Your own photos, in place of digits.")
     ] = None,
 ) -> None:
-    """Run the whole loop on this machine: a stream, a trainer and an edge node."""
+    """See the whole loop run on this machine."""
     require_trainer()
     from onceseen.demo import run_demo
 
@@ -143,7 +145,7 @@ def train(
     device: options.Device = None,
     config: options.Config = None,
 ) -> None:
-    """Run the trainer: learn each batch on a stream, and publish a model after each."""
+    """Run the trainer: learn and publish each batch on a stream."""
     settings = load_settings(
         config,
         stream=stream,
@@ -176,7 +178,7 @@ def serve(
     ] = None,
     config: options.Config = None,
 ) -> None:
-    """Run an edge node: answer POST /predict, and swap in each new model."""
+    """Run an edge node: answer POST /predict with the newest model."""
     settings = load_settings(config, models=models, home=home, host=host, port=port)
     from onceseen_edge import service
 
@@ -188,7 +190,7 @@ def serve(
     epilog=_examples("predict photo.jpg", "predict photos/ --models http://trainer:8001 --json")
 )
 def predict(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    paths: Annotated[list[Path], Argument(metavar="PATH", help="Images, or folders of them.")],
     models: options.Models = None,
     home: options.Home = None,
     as_json: options.Json = False,

@@ -6,5 +6,5 @@ from onceseen_protocol.errors import OnceseenError
 
 
 def require_trainer() -> None:
-    if not all(map(find_spec, ("huggingface_hub", "onnx", "safetensors", "scipy", "timm"))):
+    if not all(map(find_spec, ("huggingface_hub", "onnx", "safetensors", "sklearn", "timm"))):
         raise OnceseenError("Learning needs the trainer extra: pip install 'onceseen[trainer]'")

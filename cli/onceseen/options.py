@@ -36,27 +36,21 @@ Split = Annotated[
     Option(metavar="train|eval", help="Eval photos measure the model and never teach it."),
 ]
 
-_PANEL = "Learning (a home keeps what it was made with)"
 Method = Annotated[
     str | None,
-    Option(metavar="NAME", help="How to learn.", show_default="prototype", rich_help_panel=_PANEL),
+    Option(metavar="NAME", help="How to learn. A home keeps it.", show_default="prototype"),
 ]
 Encoder = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="A Hugging Face name, a timm model or a folder.",
+        help="A Hugging Face name, a timm model or a folder. A home keeps it.",
         show_default="facebook/dinov2-small",
-        rich_help_panel=_PANEL,
     ),
 ]
 Epochs = Annotated[
     int | None,
-    Option(
-        metavar="N",
-        help="Passes per batch, for methods that train a network.",
-        rich_help_panel=_PANEL,
-    ),
+    Option(metavar="N", help="Passes per batch, for methods that train a network."),
 ]
 Device = Annotated[
     str | None, Option(metavar="auto|cpu|cuda", help="Where to learn.", show_default="auto")

@@ -99,8 +99,14 @@ def test_no_image_is_left_under_the_home_after_a_commit(home):
 
 @pytest.mark.parametrize(
     ("owner", "step"),
-    [(Spool, "sync"), (Prototype, "export_head"), (Home, "commit"), (Home, "sweep")]
-    + [(FolderStore, "add_file"), (FolderStore, "publish")],
+    [
+        (Spool, "sync"),
+        (Prototype, "export_head"),
+        (Home, "commit"),
+        (Home, "sweep"),
+        (FolderStore, "add_file"),
+        (FolderStore, "publish"),
+    ],
 )
 def test_a_trainer_cut_off_at_any_step_ends_with_the_same_model(tmp_path, home, owner, step):
     first, second = sealed_digits("a", [0, 1]), sealed_digits("b", [2, 3])

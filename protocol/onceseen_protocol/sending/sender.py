@@ -116,6 +116,8 @@ def _records(
 
 def _batch_name(images: Sequence[Outgoing]) -> str:
     """The same for the same files, so that a repeated send completes an interrupted one."""
-    ends = dict.fromkeys([images[0].label[:24], images[-1].label[:24]])
+    ends = dict.fromkeys([images[0].label, images[-1].label])
     contents = ascii([(image.label, image.split, image.short_source) for image in images])
-    return f"{'..'.join(ends)}-{hashlib.sha256(contents.encode()).hexdigest()[:6]}"
+    # Short enough for a table 80 columns wide.
+    span = "..".join(label[: 16 // len(ends)].rstrip(" -") for label in ends)
+    return f"{span}-{hashlib.sha256(contents.encode()).hexdigest()[:6]}"

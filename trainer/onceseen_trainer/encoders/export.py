@@ -9,6 +9,7 @@ import onnx
 import torch
 from onnxruntime.quantization import quantize_dynamic
 from PIL import Image
+from sklearn.datasets import load_sample_images
 
 from onceseen_protocol.files import FileRef, write_atomically
 from onceseen_protocol.images import Pixels
@@ -73,9 +74,9 @@ def export_pretrained(weights: Path, folder: Path) -> None:
 
 
 def _sample_images(height: int, width: int) -> Pixels:
-    random = np.random.default_rng(0)
-    blotches = [random.integers(0, 256, (side, side, 3), np.uint8) for side in (3, 8, 20)]
-    return np.stack([np.asarray(Image.fromarray(b).resize((width, height))) for b in blotches])
+    """Real photos, because int8 strays much further on synthetic patterns than it does in use."""
+    photos = map(Image.fromarray, load_sample_images().images)
+    return np.stack([np.asarray(photo.resize((width, height))) for photo in photos])
 
 
 def _agreement(path: Path, samples: Pixels, expected: Floats) -> float:
