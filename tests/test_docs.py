@@ -1,0 +1,88 @@
+"""The manual's examples run, and its tables match the code."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+import onceseen
+from onceseen_protocol.models.manifest import Manifest
+from onceseen_protocol.settings import Settings, load_settings
+from tests.support.photos import counts, digit, drain
+from tests.support.processes import server
+
+ROOT = Path(__file__).parents[1]
+
+
+def page(name):
+    return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+def example(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.S)[0]
+
+
+def first_column(name):
+    cells = re.findall(r"^\| (`.*?) \|", page(name), re.M)
+    return {word for cell in cells for word in re.findall(r"`(\w+)", cell)}
+
+
+def test_both_producers_teach_a_trainer(broker, kcat_installed, home):
+    for value, folder in enumerate([Path("kiwi"), Path("lime")]):
+        folder.mkdir()
+        for index in range(3):
+            (folder / f"{index}.jpg").write_bytes(digit(value, index))
+    stream = broker.topic(partitions=1)
+    for language, program in {"sh": "sh", "python": sys.executable}.items():
+        code = example("records", language).replace("localhost:9092", broker.address())
+        code = code.replace("images", stream.rpartition("/")[2])
+        subprocess.run([program, "-c", code], check=True)
+    status = drain(home, stream)
+    assert counts(status) == {"Kiwi": 3, "Lime": 3}
+    assert status.history[0].batch == "monday"
+
+
+def test_the_python_example(digits, capsys):
+    shutil.copytree(digits, "photos")
+    Path("photo.jpg").write_bytes(digit(7, 50))
+    exec(example("usage", "python"), {})
+    _, answer, report = capsys.readouterr().out.splitlines()
+    assert (answer.split()[0], report) == ("7", "1 []")
+
+
+def test_the_settings_example():
+    Path("settings.toml").write_text(example("settings", "toml"))
+    assert load_settings("settings.toml").kafka_username == "trainer"
+
+
+def test_every_setting_is_listed_with_its_default():
+    assert first_column("settings") == set(Settings.model_fields)
+    listed = dict(re.findall(r"^\| `(\w+)` \| `([^`~]+)` \|", page("settings"), re.M))
+    del listed["models"]
+    assert Settings(**listed).model_dump() == Settings().model_dump()
+
+
+def test_every_manifest_field_and_public_name_is_listed():
+    assert set(Manifest.model_fields) <= first_column("formats")
+    assert [name for name in onceseen.__all__ if name not in page("usage")] == []
+
+
+def test_every_metric_is_listed(learned_home, home, tmp_path):
+    shutil.copytree(learned_home, home)
+    served = set()
+    for command in ("train", "serve"):
+        with server(command, "--home", home, log=tmp_path / "log") as started:
+            served.update(re.findall(r"# TYPE (\w+)", httpx.get(f"{started.url}/metrics").text))
+    assert first_column("metrics") == served
+
+
+@pytest.mark.parametrize("path", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=os.path.basename)
+def test_links_lead_somewhere(path):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+        headings = re.findall(r"^#+ (.*)", (path.parent / (file or path)).read_text(), re.M)
+        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
