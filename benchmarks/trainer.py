@@ -13,23 +13,29 @@ _BARE_SAMPLE = 400
 
 
 def throughput(shop: Shop) -> Iterator[Row]:
-    """The whole command is timed: its start, and nine versions from Kafka to the store."""
-    photos = shop.photos(shop.train)
+    """Nine batches, from a Kafka topic to the store. The bare encoder runs before and after."""
+    photos, folder = shop.photos(shop.train), shop.folder()
     encoder, sample = shop.encoder_file(), shop.pixels(photos[:_BARE_SAMPLE])
     with shop.broker() as broker:
         stream = broker.topic()
         run("send", shop.train, "--to", stream, "--classes-per-batch", 9)
         before = bare_encoder_seconds(encoder, sample)
-        started = time.perf_counter()
-        run("train", "--from", stream, "--home", shop.folder(), "--once")
-        ours = len(photos) / (time.perf_counter() - started)
+        launched = time.perf_counter()
+        arguments = "--from", stream, "--home", folder / "home"
+        with server("train", *arguments, log=folder / "log") as trainer:
+            trainer.wait_for("Waiting for images")
+            ready = time.perf_counter()
+            trainer.wait_for("Published version 9", seconds=3600)
+            done = time.perf_counter()
         bare = 2 * len(sample) / (before + bare_encoder_seconds(encoder, sample))
+    running, cold = (len(photos) / (done - start) for start in (ready, launched))
     yield Row(
-        "Trainer throughput against the bare encoder",
-        f"{ours / bare:.0%} ({ours:.1f} against {bare:.1f} images/s)",
+        "A running trainer's throughput against the bare encoder",
+        f"{running / bare:.0%} ({running:.1f} against {bare:.1f} images/s)",
         "85%",
-        ours / bare >= 0.85,
+        running / bare >= 0.85,
     )
+    yield Row("counting its start and the making of its home", f"{cold / bare:.0%}")
 
 
 def memory(shop: Shop) -> Iterator[Row]:

@@ -5,3 +5,5 @@ import os
 # Both libraries read these once, on import, and otherwise report usage to their makers.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# NumPy and SciPy each bring an OpenBLAS, whose idle threads spin and take the encoder's cores.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")

@@ -5,17 +5,18 @@ import numpy as np
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Model, softmax
+from onceseen_protocol.parallel import map_in_threads
 from onceseen_trainer.methods.interface import Method
 
-CHECKED_IMAGES = 3
+CHECKED_IMAGES = 4
 _CONFIDENCE_TOLERANCE = 0.02
 
 
-def check_export(model: Model, method: Method, images: Pixels) -> None:
-    embeddings = np.stack([model.encoder.embed(pixels) for pixels in images])
-    for pixels, scores in zip(images, method.scores(images, embeddings), strict=True):
+def check_export(model: Model, method: Method, images: Pixels, threads: int) -> None:
+    embeddings = np.stack(list(map_in_threads(model.encoder.embed, images, threads)))
+    for embedding, scores in zip(embeddings, method.scores(images, embeddings), strict=True):
         expected = dict(zip(model.manifest.labels, softmax(scores), strict=True))
-        for candidate in model.classify(pixels).top:
+        for candidate in model.judge(embedding).top:
             if not abs(candidate.confidence - expected[candidate.label]) <= _CONFIDENCE_TOLERANCE:
                 raise OnceseenError(
                     f"The exported model gives '{candidate.label}' {candidate.confidence:.2f} "

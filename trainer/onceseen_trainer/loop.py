@@ -89,7 +89,8 @@ class Loop:
             positions=batch.positions,
         )
         samples = (batch.train or batch.eval).pixels[:CHECKED_IMAGES]
-        check_export(Model(manifest, self._embedder.encoder, head), method, samples)
+        model = Model(manifest, self._embedder.encoder, head)
+        check_export(model, method, samples, self._settings.threads)
 
         state = state.model_copy(
             update={

@@ -66,7 +66,10 @@ class Model:
         return self.classify(decode(image, self.manifest.preprocessing))
 
     def classify(self, pixels: Pixels) -> Prediction:
-        scores, familiarity = self.head.run(self.encoder.embed(pixels)[None])
+        return self.judge(self.encoder.embed(pixels))
+
+    def judge(self, embedding: Floats) -> Prediction:
+        scores, familiarity = self.head.run(embedding[None])
         labels = self.manifest.labels
         if scores.shape != (1, len(labels)) or not np.isfinite(scores).all():
             raise OnceseenError("the model does not give one finite score for each of its labels")
