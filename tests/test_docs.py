@@ -81,7 +81,9 @@ def test_every_metric_is_listed(learned_home, home, tmp_path):
     assert first_column("metrics") == served
 
 
-@pytest.mark.parametrize("path", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=os.path.basename)
+@pytest.mark.parametrize(
+    "path", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=os.path.basename
+)
 def test_links_lead_somewhere(path):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
         headings = re.findall(r"^#+ (.*)", (path.parent / (file or path)).read_text(), re.M)

@@ -1,5 +1,6 @@
 """The commands. Servers and the trainer are imported on use, so that the others start quickly."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -210,6 +211,6 @@ def status(
     """Show what a home has learned, and how much it has forgotten."""
     found = api.status(home, config=config)
     if as_json:
-        print(found.model_dump_json())
+        print(json.dumps(found.model_dump(mode="json")))
     else:
         print_status(found)

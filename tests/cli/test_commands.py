@@ -26,6 +26,13 @@ def test_learn_predict_and_status_need_no_flags(tmp_path):
     assert {"name", "images", "accuracy", "forgetting"} <= status["classes"][0].keys()
 
 
+def test_names_survive_a_terminal_that_cannot_show_them(digits, monkeypatch):
+    onceseen.learn(digits / "train" / "0", label="zéro")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "z\\xe9ro" in run("status").stdout
+    assert json.loads(run("status", "--json").stdout)["classes"][0]["name"] == "zéro"
+
+
 def test_send_and_train_once_through_a_folder(digits, home):
     assert "550 images of 10 classes in 4 batches" in (
         run("send", digits, "--to", "inbox", "--classes-per-batch", 3).stdout

@@ -119,5 +119,5 @@ def _batch_name(images: Sequence[Outgoing]) -> str:
     ends = dict.fromkeys([images[0].label, images[-1].label])
     contents = ascii([(image.label, image.split, image.short_source) for image in images])
     # Short enough for a table 80 columns wide.
-    span = "..".join(label[: 16 // len(ends)].rstrip(" -") for label in ends)
+    span = "..".join(label[: 12 // len(ends)].rstrip(" -") for label in ends)
     return f"{span}-{hashlib.sha256(contents.encode()).hexdigest()[:6]}"
