@@ -4,7 +4,8 @@ set -eu
 cd "$(dirname "$0")"
 
 missing=""
-for pair in java:default-jre-headless mvn:maven kcat:kcat prometheus:prometheus openssl:openssl git:git; do
+for pair in java:default-jre-headless mvn:maven kcat:kcat prometheus:prometheus openssl:openssl git:git \
+    chromium:chromium; do
     command -v "${pair%%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 

@@ -104,14 +104,7 @@ class Predictor:
         config: Location | None = None,
     ) -> None:
         settings = load_settings(config, models=_text(models), threads=threads)
-        store = open_store(settings.store)
-        self._follower = Follower(store, settings.cache_dir, settings.threads, keep_copy=False)
-        try:
-            self.refresh()
-        except NoModelError as error:
-            raise OnceseenError(
-                f"{error} Run 'onceseen learn FOLDER' first, or name a store with --models."
-            ) from None
+        self._follower = loaded_follower(settings, settings.threads)
 
     def predict(self, image: ImageSource) -> Prediction:
         """An image is bytes, a path or a Pillow image."""
@@ -121,6 +114,17 @@ class Predictor:
     def refresh(self) -> bool:
         """Swaps in the store's newest version, and says whether there was one."""
         return self._follower.refresh()
+
+
+def loaded_follower(settings: Settings, threads: int) -> Follower:
+    follower = Follower(open_store(settings.store), settings.cache_dir, threads, keep_copy=False)
+    try:
+        follower.refresh()
+    except NoModelError as error:
+        raise OnceseenError(
+            f"{error} Run 'onceseen learn FOLDER' first, or name a store with --models."
+        ) from None
+    return follower
 
 
 def _writer(settings: Settings) -> Writer:

@@ -17,7 +17,7 @@ from typing import TypeVar
 import httpx
 from PIL import Image
 
-from onceseen.tables import stdout
+from onceseen.terminal import stdout
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import as_bytes
 from onceseen_protocol.models.manifest import PROBE_NAMES

@@ -6,5 +6,6 @@ from onceseen_protocol.errors import OnceseenError
 
 
 def require_trainer() -> None:
-    if not all(map(find_spec, ("huggingface_hub", "onnx", "safetensors", "sklearn", "timm"))):
-        raise OnceseenError("Learning needs the trainer extra: pip install 'onceseen[trainer]'")
+    needed = "huggingface_hub", "jinja2", "matplotlib", "onnx", "safetensors", "sklearn", "timm"
+    if not all(map(find_spec, needed)):
+        raise OnceseenError("This needs the trainer extra: pip install 'onceseen[trainer]'")

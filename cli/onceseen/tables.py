@@ -1,23 +1,16 @@
 """A home's status as tables."""
 
-from collections.abc import Iterable, Sequence
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
+from onceseen.terminal import print_table, say
 from onceseen_protocol.models.manifest import PROBE_NAMES, ProbeKind
-from onceseen_protocol.text import counted, natural_key, percent, printable
+from onceseen_protocol.text import counted, natural_key, percent
 from onceseen_trainer.status import Status
-
-stdout = Console(markup=False, highlight=False, emoji=False)
 
 _RECENT = 10
 _SKIPS_SHOWN = 5
 
 
 def print_history(status: Status) -> None:
-    _print_table(
+    print_table(
         ["Version", "Batch", "Images", "Classes", "Accuracy", "Forgetting", "Probe"],
         (
             [u.version, u.batch, u.images, u.classes, *_figures(u.accuracy, u.forgetting, u.probe)]
@@ -28,42 +21,42 @@ def print_history(status: Status) -> None:
 
 
 def print_status(status: Status) -> None:
-    _print_table(
+    print_table(
         ["Class", "Images", "Accuracy", "Forgetting", "Probe"],
         (
             [c.name, c.images, *_figures(c.accuracy, c.forgetting, c.probe)]
             for c in sorted(status.classes, key=lambda known: natural_key(known.name))
         ),
     )
-    _print_table(
+    print_table(
         ["Batch", "New classes", "Accuracy", "Forgetting", "Probe"],
         ([b.name, b.classes, *_figures(b.accuracy, b.forgetting, b.probe)] for b in status.batches),
     )
     _print_summary(status)
     for record in status.skipped[-_SKIPS_SHOWN:]:
         source = f" ({record.source})" if record.source else ""
-        _say(f"  {record.position}{source}: {record.reason}")
+        say(f"  {record.position}{source}: {record.reason}")
 
 
 def _print_summary(status: Status) -> None:
     if not status.version:
-        _say("No model yet.")
+        say("No model yet.")
     else:
         images = counted(sum(known.images for known in status.classes), "image")
-        _say(
+        say(
             f"Version {status.version} knows {counted(len(status.classes), 'class')} from {images} "
             f"({status.method}, {status.encoder})."
         )
         _print_measures(status)
     if status.eval_only_labels:
-        _say(f"Eval images with no class to measure: {', '.join(status.eval_only_labels)}.")
+        say(f"Eval images with no class to measure: {', '.join(status.eval_only_labels)}.")
     if status.kept_images:
-        _say(f"The home keeps {counted(status.kept_images, 'eval image')}, as the encoder moves.")
+        say(f"The home keeps {counted(status.kept_images, 'eval image')}, as the encoder moves.")
     if status.waiting_images:
-        _say(f"Waiting to be learned: {counted(status.waiting_images, 'image')}.")
+        say(f"Waiting to be learned: {counted(status.waiting_images, 'image')}.")
     records = status.records
     if records.duplicate or records.conflict or records.unreadable:
-        _say(
+        say(
             f"Records skipped so far: {records.duplicate:,} repeated, {records.conflict:,} in "
             f"conflict, {records.unreadable:,} unreadable."
         )
@@ -72,7 +65,7 @@ def _print_summary(status: Status) -> None:
 def _print_measures(status: Status) -> None:
     advice = "send photos taken on another day with --split eval"
     if status.probe is None:
-        _say(f"Accuracy is not measured. To measure it, {advice}.")
+        say(f"Accuracy is not measured. To measure it, {advice}.")
         return
     figures = f"accuracy {percent(status.accuracy)}"
     if status.forgetting is not None:
@@ -80,29 +73,12 @@ def _print_measures(status: Status) -> None:
             f", forgetting {percent(status.forgetting)}"
             f", average incremental accuracy {percent(status.average_incremental_accuracy)}"
         )
-    _say(f"On {PROBE_NAMES[status.probe]}: {figures}.")
+    say(f"On {PROBE_NAMES[status.probe]}: {figures}.")
     if status.probe != "eval":
-        _say(f"Held-out images flatter. For a true figure, {advice}.")
+        say(f"Held-out images flatter. For a true figure, {advice}.")
 
 
 def _figures(
     accuracy: float | None, forgetting: float | None, probe: ProbeKind | None
 ) -> list[str]:
     return [percent(accuracy), percent(forgetting), (probe or "-").replace("_", "-")]
-
-
-def _print_table(columns: Sequence[str], rows: Iterable[Sequence[str | int]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in columns:
-        is_name = name in ("Class", "Batch")
-        justify = "left" if is_name or name == "Probe" else "right"
-        table.add_column(name, justify=justify, no_wrap=not is_name, overflow="fold")  # type: ignore[arg-type]
-    for row in rows:
-        table.add_row(*(printable(cell) if isinstance(cell, str) else f"{cell:,}" for cell in row))
-    if table.rows:
-        stdout.print(table)
-        stdout.print()
-
-
-def _say(text: str) -> None:
-    stdout.print(printable(text), soft_wrap=True)

@@ -4,9 +4,11 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field
 
 from onceseen_protocol.errors import OnceseenError
@@ -75,3 +77,14 @@ def sync_to_disk(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def locked(path: Path, if_taken: OnceseenError) -> Iterator[None]:
+    """The system frees the lock when its process ends, however it ends."""
+    try:
+        held = FileLock(path).acquire(timeout=0)
+    except Timeout:
+        raise if_taken from None
+    with held:
+        yield

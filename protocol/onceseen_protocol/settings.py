@@ -23,10 +23,11 @@ from onceseen_protocol.errors import OnceseenError, first_problem
 from onceseen_protocol.images import Crop
 
 PREFIX = "ONCESEEN_"
+MAX_COUNT = 10**9
 
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
-Count = Annotated[int, Field(ge=1, le=10**9)]
+Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
 
 
 def _usable_cores() -> int:

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from onceseen_protocol.errors import BadRecordError
 
 MAX_NAME_LENGTH = 200
+_FEW = 5
 
 
 def clean_name(name: str, what: str = "label") -> str:
@@ -43,6 +45,11 @@ def printable(text: str) -> str:
 def counted(number: int, noun: str) -> str:
     ending = "" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def a_few(names: Sequence[str]) -> str:
+    more = len(names) - _FEW
+    return ", ".join(names[:_FEW]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def percent(ratio: float | None) -> str:

@@ -14,7 +14,7 @@ from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Reader
 from onceseen_trainer.check import CHECKED_IMAGES, check_export
-from onceseen_trainer.embedding import Embedder
+from onceseen_trainer.embedding import Embedder, EmbeddingCache
 from onceseen_trainer.evaluation.forgetting import (
     summarise,
     with_incremental_average,
@@ -31,28 +31,39 @@ from onceseen_trainer.methods.interface import Batch, Method, Subtractive
 
 
 class Loop:
-    """Needs the home's lock."""
+    """Needs the home's lock. Unless it may `hold_out`, only eval images measure a class."""
 
-    def __init__(self, home: Home, state: State, settings: Settings) -> None:
+    def __init__(
+        self,
+        home: Home,
+        state: State,
+        settings: Settings,
+        cache: EmbeddingCache | None = None,
+        hold_out: bool = True,
+    ) -> None:
         self._home = home
         self._state = state
         self._settings = settings
-        self._embedder = Embedder(home.blobs, state.encoder.cpu_file, settings.threads)
+        self._cache = cache
+        self._hold_out = hold_out
+        self._embedder = Embedder(home.blobs, state.encoder.cpu_file, settings.threads, cache)
         home.sweep(state)
         home.publish(state, recheck=True)
 
     def run(self, readers: Sequence[Reader], drain: bool) -> Iterator[Update]:
         collector = Collector(self._home, readers, self._settings, self._state.preprocessing)
         while batch := collector.next_batch(drain):
-            if not (batch.train or batch.eval):
-                log.info("Batch %s has no new images.", batch.name)
-                self._home.commit(self._state, batch.id)
-            elif update := self._update(batch):
+            if update := self.update(batch):
                 yield update
 
-    def _update(self, batch: ClosedBatch) -> Update | None:
+    def update(self, batch: ClosedBatch) -> Update | None:
+        """None if the batch gives no new model."""
         started = time.monotonic()
         home, before = self._home, self._state
+        if not (batch.train or batch.eval):
+            log.info("Batch %s has no new images.", batch.name)
+            home.commit(before, batch.id)
+            return None
         version = home.next_version(before)
         classes = _with_batch(before.classes, batch, version)
         tensors = load(home.blobs.read(before.learner)) if before.learner else {}
@@ -124,8 +135,8 @@ class Loop:
         images, embeddings = batch.train, None
         if method.frozen:
             description = f"Learning {batch.name}"
-            embeddings = self._embedder.to_file(images.pixels, batch.embeddings_path, description)
-            if isinstance(method, Subtractive):
+            embeddings = self._embedder.to_file(images, batch.embeddings_path, description)
+            if self._hold_out and isinstance(method, Subtractive):
                 probes.add_held_out(images, embeddings)
         indices = {known.name: index for index, known in enumerate(classes)}
         targets = np.array([indices[label] for label in images.labels], np.int64)
@@ -137,7 +148,7 @@ class Loop:
 
         height, width, _ = images.pixels.row_shape
         file = self._home.blobs.add(export_float(moved, height, width))
-        self._embedder = Embedder(self._home.blobs, file, self._settings.threads)
+        self._embedder = Embedder(self._home.blobs, file, self._settings.threads, self._cache)
         variant = EncoderVariant(precision="float32", file=file)
         return self._state.encoder.model_copy(update={"variants": [variant]})
 
@@ -147,7 +158,7 @@ class Loop:
         if method.frozen:
             probes.replace_pixels(self._embedder)
             description = f"Measuring {batch.name}"
-            embeddings = self._embedder.to_file(images.pixels, batch.embeddings_path, description)
+            embeddings = self._embedder.to_file(images, batch.embeddings_path, description)
         probes.add_eval(images, embeddings, cap)
 
 

@@ -22,3 +22,15 @@ def build_head(size: int, classes: int, body: str, constants: Mapping[str, NDArr
     )
     model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
     return bytes(model.SerializeToString())
+
+
+def linear_head(weights: NDArray[Any], bias: NDArray[Any]) -> bytes:
+    """Scores are `embedding @ weights + bias`, and familiarity is the highest of them."""
+    body = """
+        last_axis = Constant <value_ints = [1]> ()
+        scores = Gemm(embedding, weights, bias)
+        familiarity = ReduceMax <keepdims = 0> (scores, last_axis)
+    """
+    size, classes = weights.shape
+    constants = {"weights": weights.astype("float32"), "bias": bias.astype("float32")}
+    return build_head(size, classes, body, constants)

@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CollectorRegistry
 
+from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.models.manifest import PROBE_NAMES
 from onceseen_protocol.progress import log
 from onceseen_protocol.sending.folders import Skipped
@@ -22,13 +23,14 @@ from onceseen_trainer.home.home import Home, HomeBusyError
 from onceseen_trainer.home.setup import check_settings, set_up
 from onceseen_trainer.home.state import Update
 from onceseen_trainer.loop import Loop
+from onceseen_trainer.methods import NOT_INCREMENTAL
 from onceseen_trainer.metrics import HomeMetrics
 
 DEFAULT_PORT = 8001
 
 
 def train(settings: Settings, once: bool) -> None:
-    check_settings(None, settings)
+    _check_live(settings)
     with ExitStack() as stack:
         home = stack.enter_context(closing(Home(settings.home, create=True)))
         stack.enter_context(home.locked())
@@ -53,7 +55,7 @@ def learn(
     settings: Settings, batches: Sequence[list[Outgoing]], skipped: Sequence[Skipped]
 ) -> None:
     """Returns once the images are learned, by this process or by the home's running trainer."""
-    check_settings(None, settings)
+    _check_live(settings)
     with closing(Home(settings.home, create=True)) as home:
         # A bad setting or encoder must fail before any image is queued.
         check_settings(home.state(), settings)
@@ -71,6 +73,15 @@ def learn(
             with suppress(HomeBusyError):
                 return train(alone, once=True)
     return None
+
+
+def _check_live(settings: Settings) -> None:
+    check_settings(None, settings)
+    if settings.method in NOT_INCREMENTAL:
+        raise OnceseenError(
+            f"'{settings.method}' keeps all its training data, so it is only a reference point "
+            "for 'onceseen replay'. Choose another --method."
+        )
 
 
 def _app(home: Home) -> FastAPI:

@@ -14,9 +14,7 @@ from onceseen_protocol.records import LabelledImage, Record, Seal, Split
 from onceseen_protocol.sending.folders import Photo, Skipped
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Writer
-from onceseen_protocol.text import counted, natural_key
-
-_NAMED_PER_REASON = 5
+from onceseen_protocol.text import a_few, counted, natural_key
 
 
 @dataclass(frozen=True)
@@ -77,9 +75,7 @@ def log_skipped(skipped: Iterable[Skipped]) -> None:
     for item in skipped:
         by_reason[item.reason].append(item.source)
     for reason, sources in by_reason.items():
-        more = len(sources) - _NAMED_PER_REASON
-        names = ", ".join(sources[:_NAMED_PER_REASON]) + (f" and {more:,} more" if more > 0 else "")
-        log.warning("Skipped %s: %s", names, reason)
+        log.warning("Skipped %s: %s", a_few(sources), reason)
 
 
 def _records(

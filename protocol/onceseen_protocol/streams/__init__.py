@@ -5,7 +5,7 @@ from pathlib import Path
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.folder import FolderStream
-from onceseen_protocol.streams.interface import Reader, Writer
+from onceseen_protocol.streams.interface import History, Reader, Writer
 from onceseen_protocol.streams.kafka import KafkaReader, KafkaWriter
 from onceseen_protocol.streams.kafka_connection import Topic
 from onceseen_protocol.text import looks_like_address
@@ -17,6 +17,13 @@ def open_reader(location: str, settings: Settings, group: str, create_folder: bo
     if isinstance(found, Topic):
         return KafkaReader(found, settings, group)
     return FolderStream(found, create="queue" if create_folder else None)
+
+
+def open_history(location: str, settings: Settings) -> History:
+    found = _parse(location)
+    if isinstance(found, Topic):
+        return KafkaReader(found, settings, group=None)
+    return FolderStream(found)
 
 
 def open_writer(location: str, settings: Settings) -> Writer:

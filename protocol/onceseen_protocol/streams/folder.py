@@ -3,9 +3,9 @@
 import json
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from onceseen_protocol.database import open_database, transaction
 from onceseen_protocol.errors import OnceseenError
@@ -21,8 +21,10 @@ FILE_NAME = "stream.db"
 _PADDING_BYTES = 4096
 _BYTES_PER_WRITE = 4_000_000
 _SECONDS_PER_WRITE = 1
+_RECORDS_PER_READ = 16
 
 Kind = Literal["queue", "recording"]
+Item = TypeVar("Item")
 
 
 class FolderStream:
@@ -35,35 +37,27 @@ class FolderStream:
         stream = self._database.execute("SELECT id, kind FROM stream").fetchone()
         self.id: str = stream["id"]
         self.name = str(folder)
-        self._is_queue = stream["kind"] == "queue"
+        self.is_queue: bool = stream["kind"] == "queue"
         self._next = 0
 
     def write(self, records: Iterable[Record]) -> None:
-        # Short transactions let a trainer read while a long send is under way.
-        pending: list[Record] = []
-        size, since = 0, time.monotonic()
-        for record in records:
-            pending.append(record)
-            size += len(record.value) + _PADDING_BYTES
-            if size > _BYTES_PER_WRITE or time.monotonic() - since > _SECONDS_PER_WRITE:
-                self._append(pending)
-                pending, size, since = [], 0, time.monotonic()
-        self._append(pending)
+        if not self.is_queue:
+            raise OnceseenError(f"{self.name} is a recording. Send to another folder.")
+        for group in in_short_groups(records, lambda record: len(record.value)):
+            with transaction(self._database):
+                now_ms = int(time.time() * 1000)
+                self._append([(record, now_ms) for record in group])
 
-    def _append(self, records: list[Record]) -> None:
-        padding = _PADDING_BYTES if self._is_queue else 0
-        with transaction(self._database):
-            now_ms = int(time.time() * 1000)
-            self._database.executemany(
-                "INSERT INTO records VALUES (?, ?, ?, ?, zeroblob(?), ?)",
-                (
-                    (offset, now_ms, record.key, _dump_headers(record), padding, record.value)
-                    for offset, record in enumerate(records, self.end())
-                ),
-            )
-            self._database.execute(
-                "UPDATE stream SET next_offset = next_offset + ?", [len(records)]
-            )
+    def _append(self, timed: Sequence[tuple[Record, int]]) -> None:
+        padding = _PADDING_BYTES if self.is_queue else 0
+        self._database.executemany(
+            "INSERT INTO records VALUES (?, ?, ?, ?, zeroblob(?), ?)",
+            (
+                (offset, timestamp_ms, record.key, dump_headers(record), padding, record.value)
+                for offset, (record, timestamp_ms) in enumerate(timed, self.end())
+            ),
+        )
+        self._database.execute("UPDATE stream SET next_offset = next_offset + ?", [len(timed)])
 
     def end(self) -> int:
         """The offset that the next record will get."""
@@ -75,18 +69,22 @@ class FolderStream:
     def read(self, limit: int) -> list[Delivery]:
         with transaction(self._database, write=False):
             erased_to = self._database.execute("SELECT erased_to FROM stream").fetchone()[0]
-            rows = self._database.execute(
-                "SELECT position, timestamp_ms, key, headers, value FROM records"
-                " WHERE position >= ? ORDER BY position LIMIT ?",
-                [self._next, limit],
-            ).fetchall()
+            deliveries = self._select(self._next, limit)
         if erased_to > self._next:
             log.error(
                 "Records %d to %d of %s were taken and erased by another trainer. "
                 "A queue feeds one home: send those images again.",
                 *(self._next, erased_to - 1, self.name),
             )
-        self._next = rows[-1]["position"] + 1 if rows else max(self._next, erased_to)
+        self._next = deliveries[-1].offset + 1 if deliveries else max(self._next, erased_to)
+        return deliveries
+
+    def _select(self, start: int, limit: int) -> list[Delivery]:
+        rows = self._database.execute(
+            "SELECT position, timestamp_ms, key, headers, value FROM records"
+            " WHERE position >= ? ORDER BY position LIMIT ?",
+            [start, limit],
+        )
         return [
             Delivery(Record(value, _load_headers(headers), key), 0, offset, timestamp_ms)
             for offset, timestamp_ms, key, headers, value in rows
@@ -96,15 +94,44 @@ class FolderStream:
         return self._next >= self.end()
 
     def acknowledge(self, positions: Positions) -> None:
-        if self._is_queue and positions:
+        if self.is_queue and positions:
             with transaction(self._database):
                 self._database.execute("DELETE FROM records WHERE position < ?", [positions[0]])
                 self._database.execute(
                     "UPDATE stream SET erased_to = max(erased_to, ?)", [positions[0]]
                 )
 
+    def held(self) -> dict[int, range]:
+        query = "SELECT erased_to, next_offset FROM stream"
+        return {0: range(*self._database.execute(query).fetchone())}
+
+    def offsets_at(self, timestamp_ms: int) -> Positions:
+        query = "SELECT min(position) FROM records WHERE timestamp_ms >= ?"
+        first = self._database.execute(query, [timestamp_ms]).fetchone()[0]
+        return {0: self.end() if first is None else first}
+
+    def between(self, partition: int, offsets: range) -> Iterator[Delivery]:
+        position = offsets.start
+        while position < offsets.stop and (found := self._select(position, _RECORDS_PER_READ)):
+            yield from (each for each in found if each.offset < offsets.stop)
+            position = found[-1].offset + 1
+
     def close(self) -> None:
         self._database.close()
+
+
+def in_short_groups(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Short transactions let a trainer read during a long write, and lose little when cut off."""
+    group: list[Item] = []
+    size, since = 0, time.monotonic()
+    for item in items:
+        group.append(item)
+        size += size_of(item) + _PADDING_BYTES
+        if size > _BYTES_PER_WRITE or time.monotonic() - since > _SECONDS_PER_WRITE:
+            yield group
+            group, size, since = [], 0, time.monotonic()
+    if group:
+        yield group
 
 
 def _prepare(folder: Path, create: Kind | None) -> None:
@@ -121,7 +148,13 @@ def _prepare(folder: Path, create: Kind | None) -> None:
 
 
 def _schema(kind: Kind | None) -> list[str]:
+    of_recordings = [
+        "CREATE TABLE source (id TEXT, name TEXT, start TEXT)",
+        "CREATE TABLE origins (position INTEGER PRIMARY KEY, partition INTEGER,"
+        " source_offset INTEGER, checksum INTEGER)",
+    ]
     return [
+        *(of_recordings if kind == "recording" else []),
         "CREATE TABLE stream (id TEXT, kind TEXT, next_offset INTEGER, erased_to INTEGER)",
         f"INSERT INTO stream VALUES ('{uuid.uuid4().hex}', '{kind or 'queue'}', 0, 0)",
         "CREATE TABLE records (position INTEGER PRIMARY KEY, timestamp_ms INTEGER, key BLOB,"
@@ -129,7 +162,7 @@ def _schema(kind: Kind | None) -> list[str]:
     ]
 
 
-def _dump_headers(record: Record) -> str:
+def dump_headers(record: Record) -> str:
     return json.dumps([(k, value.decode(errors="surrogateescape")) for k, value in record.headers])
 
 

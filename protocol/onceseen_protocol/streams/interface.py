@@ -1,6 +1,6 @@
 """What the trainer and producers need from a stream."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -33,6 +33,23 @@ class Reader(Protocol):
 
     def acknowledge(self, positions: Positions) -> None:
         """Says that everything before these positions is safely stored elsewhere."""
+
+    def close(self) -> None: ...
+
+
+class History(Protocol):
+    """Reading any part of a stream, without leaving a mark on it."""
+
+    id: str
+    name: str
+
+    def held(self) -> dict[int, range]:
+        """The offsets that each partition holds now."""
+
+    def offsets_at(self, timestamp_ms: int) -> Positions:
+        """Each partition's first record at or after this time, or else its end."""
+
+    def between(self, partition: int, offsets: range) -> Iterator[Delivery]: ...
 
     def close(self) -> None: ...
 

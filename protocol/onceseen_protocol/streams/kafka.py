@@ -2,7 +2,7 @@
 
 import difflib
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
@@ -22,6 +22,7 @@ from onceseen_protocol.streams.interface import Delivery, Positions
 from onceseen_protocol.streams.kafka_connection import Topic, client_options, kafka_errors
 
 _POLL_MS = 500
+_RECORDS_PER_FETCH = 10_000
 # The producer's own buffer has no limit.
 _MAX_UNCONFIRMED = 64
 # Room for headers. With the default max_record_bytes, the sum is Kafka's own default limit.
@@ -31,7 +32,7 @@ _RECORD_OVERHEAD_BYTES = 48_588
 class KafkaReader:
     """Assigns partitions itself: in a consumer group, a long training run would be evicted."""
 
-    def __init__(self, topic: Topic, settings: Settings, group: str) -> None:
+    def __init__(self, topic: Topic, settings: Settings, group: str | None) -> None:
         self.name = str(topic)
         self._topic = topic
         self._timeout_ms = int(settings.kafka_timeout_seconds * 1000)
@@ -96,6 +97,34 @@ class KafkaReader:
         }
         with suppress(KafkaError):
             self._consumer.commit(offsets, timeout_ms=2000)
+
+    def held(self) -> dict[int, range]:
+        with kafka_errors(self._topic):
+            oldest = self._consumer.beginning_offsets(self._partitions, self._timeout_ms)
+            ends = self._consumer.end_offsets(self._partitions, self._timeout_ms)
+        return {each.partition: range(oldest[each], ends[each]) for each in self._partitions}
+
+    def offsets_at(self, timestamp_ms: int) -> Positions:
+        ends = {partition: offsets.stop for partition, offsets in self.held().items()}
+        times = dict.fromkeys(self._partitions, max(timestamp_ms, 0))
+        with kafka_errors(self._topic):
+            found = self._consumer.offsets_for_times(times, self._timeout_ms)
+        return ends | {each.partition: first.offset for each, first in found.items() if first}
+
+    def between(self, partition: int, offsets: range) -> Iterator[Delivery]:
+        """Several of these may be read in turns, so each claims the consumer for every fetch."""
+        wanted, position = self._partitions[partition], offsets.start
+        while position < offsets.stop:
+            with kafka_errors(self._topic):
+                if self._consumer.assignment() != {wanted} or position == offsets.start:
+                    self._consumer.assign([wanted])
+                    self._consumer.seek(wanted, position)
+                deliveries = self.read(_RECORDS_PER_FETCH)
+                position = self._consumer.position(wanted, self._timeout_ms)
+            if not deliveries:
+                # A poll is silent about a broker that has gone away, and this is not.
+                self.held()
+            yield from (each for each in deliveries if each.offset < offsets.stop)
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=2000)

@@ -1,10 +1,19 @@
 """Forgetting: a class's best earlier accuracy, minus its accuracy now."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from onceseen_protocol.models.manifest import Metrics, ProbeKind
-from onceseen_trainer.home.state import KnownClass, RunningMean, Score
+from onceseen_protocol.models.runtime import Floats
+from onceseen_trainer.home.state import ClassProbeKind, KnownClass, RunningMean, Score
+
+
+def score_class(label: str, probe: ClassProbeKind, logits: Floats, labels: Sequence[str]) -> Score:
+    answers = Counter(labels[index] for index in logits.argmax(axis=1))
+    correct = answers.pop(label, 0)
+    mistakes = dict(answers.most_common())
+    return Score(probe=probe, correct=correct, total=len(logits), mistaken_for=mistakes)
 
 
 def with_new_scores(classes: Sequence[KnownClass], scores: Mapping[str, Score]) -> list[KnownClass]:

@@ -8,6 +8,7 @@ import numpy as np
 from onceseen_protocol.models.manifest import Thresholds
 from onceseen_protocol.models.runtime import Floats, OnnxHead
 from onceseen_trainer.embedding import Embedder
+from onceseen_trainer.evaluation.forgetting import score_class
 from onceseen_trainer.evaluation.probes import ProbeSet
 from onceseen_trainer.home.state import ClassProbeKind, KnownClass, Score
 from onceseen_trainer.methods.interface import Method, Subtractive
@@ -22,17 +23,15 @@ _HELD_OUT_MARGIN = 0.9
 
 @dataclass
 class Measurement:
+    labels: Sequence[str]
     scores: dict[str, Score] = field(default_factory=dict)
     familiarities: dict[ClassProbeKind, list[float]] = field(
         default_factory=lambda: {"eval": [], "held_out": []}
     )
 
-    def add(
-        self, label: str, target: int, kind: ClassProbeKind, head: OnnxHead, embeddings: Floats
-    ) -> None:
-        scores, familiarity = head.run(embeddings)
-        correct = int((scores.argmax(axis=1) == target).sum())
-        self.scores[label] = Score(probe=kind, correct=correct, total=len(embeddings))
+    def add(self, label: str, kind: ClassProbeKind, head: OnnxHead, embeddings: Floats) -> None:
+        logits, familiarity = head.run(embeddings)
+        self.scores[label] = score_class(label, kind, logits, self.labels)
         self.familiarities[kind] += familiarity.tolist()
 
     def thresholds(self) -> Thresholds:
@@ -52,14 +51,12 @@ def measure(
     probes: ProbeSet,
     embedder: Embedder,
 ) -> Measurement:
-    measurement = Measurement()
+    measurement = Measurement([known.name for known in classes])
     held_out: dict[int, Floats] = {}
     for target, known in enumerate(classes):
         probe = probes.probes.get(known.name)
         if probe and probe.kind == "eval":
-            measurement.add(
-                known.name, target, "eval", head, probes.embeddings(known.name, embedder)
-            )
+            measurement.add(known.name, "eval", head, probes.embeddings(known.name, embedder))
         elif probe and (spare := known.images // _IMAGES_PER_HELD_OUT):
             held_out[target] = probes.embeddings(known.name, embedder)[:spare]
     if held_out:
@@ -69,5 +66,5 @@ def measure(
             method.without(np.concatenate(list(held_out.values())), targets).export_head()
         )
         for target, embeddings in held_out.items():
-            measurement.add(classes[target].name, target, "held_out", rest, embeddings)
+            measurement.add(classes[target].name, "held_out", rest, embeddings)
     return measurement

@@ -1,14 +1,12 @@
 """Opening a home, locking it, and committing to it."""
 
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from onceseen_protocol.database import open_database, transaction
 from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.files import locked
 from onceseen_protocol.models.store import FolderStore
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.state import State, Update
@@ -58,17 +56,9 @@ class Home:
     def close(self) -> None:
         self.database.close()
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The system frees the lock when its process ends, however it ends."""
-        try:
-            held = FileLock(self.path / "lock").acquire(timeout=0)
-        except Timeout:
-            raise HomeBusyError(
-                f"Another trainer is running on {self.path}. Stop it, or choose another --home."
-            ) from None
-        with held:
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        busy = f"Another trainer is running on {self.path}. Stop it, or choose another --home."
+        return locked(self.path / "lock", HomeBusyError(busy))
 
     def state(self) -> State | None:
         """None until the home has its learning settings and its encoder."""
@@ -99,13 +89,27 @@ class Home:
                 )
         self.sweep(state)
 
+    def last_update(self) -> tuple[int, Update] | None:
+        """With the id of the batch that it learned."""
+        query = "SELECT batch, summary FROM updates ORDER BY version DESC LIMIT 1"
+        row = self.database.execute(query).fetchone()
+        return (row["batch"], Update.model_validate_json(row["summary"])) if row else None
+
     def sweep(self, state: State) -> None:
         """Deletes committed batches' images, and whatever an interrupted update left behind."""
+        self._sweep_spool()
+        self.blobs.keep_only(state.files())
+
+    def discard(self, batch: int) -> None:
+        """Drops a waiting batch without learning it here."""
+        self.database.execute("DELETE FROM batches WHERE id = ?", [batch])
+        self._sweep_spool()
+
+    def _sweep_spool(self) -> None:
         waiting = {str(row["id"]) for row in self.database.execute("SELECT id FROM batches")}
         for path in self.spool_folder.glob("*"):
             if path.stem not in waiting:
                 path.unlink()
-        self.blobs.keep_only(state.files())
 
     def next_version(self, state: State) -> int:
         """A home restored from a backup may be behind its store."""

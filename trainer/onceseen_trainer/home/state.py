@@ -24,6 +24,8 @@ class Score(_Frozen):
     total: int
     # The best accuracy after any earlier update, on this kind of probe.
     best_before: float | None = None
+    # The wrong answers, and how often each was given.
+    mistaken_for: dict[str, int] = Field(default_factory=dict)
 
     @property
     def accuracy(self) -> float:

@@ -1,53 +1,23 @@
-"""The commands. Servers and the trainer are imported on use, so that the others start quickly."""
+"""The commands that teach and serve."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
-import onceseen
 from onceseen import api, options
+from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
 from onceseen.predicting import predict_files
-from onceseen.tables import print_history, print_status, stdout
+from onceseen.tables import print_history, print_status
+from onceseen.terminal import stdout
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted
 
 
-def _examples(*lines: str) -> str:
-    # The backspace keeps the paragraph from being wrapped.
-    return "\n".join(["\b", "Examples:", *(f"  onceseen {line}" for line in lines)])
-
-
-app = Typer(
-    help="Teach edge cameras new classes from a stream of images, and keep none of the images.",
-    epilog=_examples("demo", "learn photos/", "predict new-photo.jpg"),
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"onceseen {onceseen.__version__}")
-        raise Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-@app.command(epilog=_examples("demo", "demo photos/"))
+@app.command(epilog=examples("demo", "demo photos/"))
 def demo(
     folder: Annotated[
         Path | None, Argument(metavar="FOLDER", help="Your own photos, in place of digits.")
@@ -61,7 +31,7 @@ def demo(
 
 
 @app.command(
-    epilog=_examples(
+    epilog=examples(
         "learn photos/", "learn photos/ --classes-per-batch 9", "learn new/ --label Kiwi"
     )
 )
@@ -95,7 +65,7 @@ def learn(
 
 
 @app.command(
-    epilog=_examples(
+    epilog=examples(
         "send photos/ --to kafka://localhost:9092/images --classes-per-batch 9",
         "send new/ --label Kiwi --to onceseen-home/stream",
     )
@@ -123,7 +93,7 @@ def send(
 
 
 @app.command(
-    epilog=_examples("train --from kafka://localhost:9092/images", "train --from inbox/ --once")
+    epilog=examples("train --from kafka://localhost:9092/images", "train --from inbox/ --once")
 )
 def train(
     stream: Annotated[
@@ -169,7 +139,7 @@ def train(
             service.train(settings, once=False)
 
 
-@app.command(epilog=_examples("serve", "serve --models http://trainer:8001 --host 0.0.0.0"))
+@app.command(epilog=examples("serve", "serve --models http://trainer:8001 --host 0.0.0.0"))
 def serve(
     models: options.Models = None,
     home: options.Home = None,
@@ -188,7 +158,7 @@ def serve(
 
 
 @app.command(
-    epilog=_examples("predict photo.jpg", "predict photos/ --models http://trainer:8001 --json")
+    epilog=examples("predict photo.jpg", "predict photos/ --models http://trainer:8001 --json")
 )
 def predict(
     paths: Annotated[list[Path], Argument(metavar="PATH", help="Images, or folders of them.")],
@@ -204,7 +174,7 @@ def predict(
         raise Exit(1)
 
 
-@app.command(epilog=_examples("status", "status --home shop-7 --json"))
+@app.command(epilog=examples("status", "status --home shop-7 --json"))
 def status(
     home: options.Home = None, as_json: options.Json = False, config: options.Config = None
 ) -> None:

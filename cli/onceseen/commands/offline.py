@@ -1,0 +1,188 @@
+"""The commands that measure, and leave a live system as it is."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from onceseen import options
+from onceseen.api import loaded_follower
+from onceseen.commands.app import app, examples
+from onceseen.extras import require_trainer
+from onceseen.terminal import say
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.progress import log
+from onceseen_protocol.records import parse_split
+from onceseen_protocol.sending.folders import find_photos
+from onceseen_protocol.sending.sender import log_skipped
+from onceseen_protocol.settings import load_settings
+from onceseen_protocol.streams import open_history, recorder
+from onceseen_protocol.text import counted
+
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for results.json and report.html.")]
+
+
+@app.command(epilog=examples("evaluate new-photos/", "evaluate photos/ --models URL --json"))
+def evaluate(
+    folder: options.Folder,
+    models: options.Models = None,
+    home: options.Home = None,
+    label: options.Label = None,
+    split: Annotated[
+        str | None,
+        Option(
+            metavar="train|eval", help="The part of a folder that has both.", show_default="eval"
+        ),
+    ] = None,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Score the newest model on labelled photos, without learning them."""
+    from onceseen.scores import print_evaluation
+    from onceseen_trainer.evaluation import served
+
+    settings = load_settings(config, models=models, home=home)
+    photos, skipped = find_photos(folder, label, parse_split(split) if split else None)
+    follower = loaded_follower(settings, threads=1)
+    assert follower.model
+    log_skipped(skipped)
+    if len({photo.split for photo in photos}) > 1:
+        photos = [photo for photo in photos if photo.split == "eval"]
+        log.info(
+            "Using the %s. For the others, give --split train.", counted(len(photos), "test photo")
+        )
+    found = served.evaluate(follower.model, follower.store, photos, settings.threads)
+    if as_json:
+        print(json.dumps(found.model_dump(mode="json")))
+    else:
+        print_evaluation(found)
+
+
+@app.command(
+    epilog=examples(
+        "record --from kafka://localhost:9092/images --to march/",
+        "record --from kafka://localhost:9092/images --to day/ --start 2026-03-01",
+    )
+)
+def record(
+    to: Annotated[str, Option(metavar="FOLDER", help="A new folder, or a recording to continue.")],
+    stream: Annotated[
+        str | None, Option("--from", metavar="STREAM", help="kafka://host:port/topic, or a folder.")
+    ] = None,
+    start: Annotated[
+        str | None,
+        Option(metavar="OFFSET|TIME", help="The first to copy.", show_default="the oldest"),
+    ] = None,
+    end: Annotated[
+        str | None, Option(metavar="OFFSET|TIME", help="Stop before this.", show_default="now")
+    ] = None,
+    follow: Annotated[bool, Option("--follow", help="Go on recording until stopped.")] = False,
+    config: options.Config = None,
+) -> None:
+    """Copy a stream for replay. A recording holds the images themselves."""
+    settings = load_settings(config, stream=stream)
+    if not settings.stream:
+        raise OnceseenError("Name a stream with --from: kafka://host:port/topic, or a folder.")
+    bounds = recorder.parse_bound(start, "--start"), recorder.parse_bound(end, "--end")
+    folder = recorder.parse_destination(to)
+    with closing(open_history(settings.stream, settings)) as history:
+        log.warning(
+            "A recording holds the images themselves, and Onceseen never deletes it. "
+            "Guard %s as you would the photos.",
+            folder,
+        )
+        done = recorder.record(history, folder, *bounds, follow)
+    say(
+        f"Recorded {counted(done.added, 'record')}. {folder} holds {done.total:,}, images included."
+    )
+
+
+@app.command(
+    epilog=examples(
+        "replay photos/ --out results/",
+        "replay march/ --method prototype,nearest-mean --out results/",
+        "replay cifar100 --base 50 --tasks 10 --seed 1,2,3 --out results/",
+    )
+)
+def replay(
+    source: Annotated[
+        str,
+        Argument(
+            metavar="SOURCE",
+            help="A recording, kafka://host:port/topic, a folder of photos or of IDX files, "
+            "an .npz, or a torchvision data set's name.",
+        ),
+    ],
+    out: Out,
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="NAME,...",
+            help="The methods to compare.",
+            show_default="prototype,nearest-mean,linear",
+        ),
+    ] = None,
+    tasks: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Cut the classes into N tasks.", show_default="up to 10"),
+    ] = None,
+    base: Annotated[
+        int | None, Option(metavar="N", min=0, help="Learn N classes first, before the tasks.")
+    ] = None,
+    seed: Annotated[
+        str | None, Option(metavar="S,...", help="One run for each seed.", show_default="1993")
+    ] = None,
+    order: Annotated[
+        str | None,
+        Option(
+            "--order",
+            metavar="ORDER",
+            help="shuffled, natural, the classes with commas between, or a file that lists them.",
+            show_default="shuffled",
+        ),
+    ] = None,
+    images_per_class: Annotated[
+        int | None, Option(metavar="N", min=1, help="Learn at most N images of each class.")
+    ] = None,
+    test_images_per_class: Annotated[
+        int | None, Option(metavar="N", min=1, help="Test on at most N images of each class.")
+    ] = None,
+    encoder: options.Encoder = None,
+    epochs: options.Epochs = None,
+    device: options.Device = None,
+    config: options.Config = None,
+) -> None:
+    """Compare methods offline, on a recorded stream or a data set."""
+    settings = load_settings(config, method=method, encoder=encoder, epochs=epochs, device=device)
+    require_trainer()
+    from onceseen.scores import print_comparisons
+    from onceseen_trainer.replay import driver
+    from onceseen_trainer.replay.tasks import Cutting, parse_seeds
+
+    cutting = Cutting(tasks, base, order, images_per_class, test_images_per_class)
+    print_comparisons(driver.replay(source, out.expanduser(), cutting, parse_seeds(seed), settings))
+    _point_to_report(out)
+
+
+@app.command(epilog=examples("report small/ base/ --out both/"))
+def report(
+    results: Annotated[list[Path], Argument(metavar="DIR...", help="Folders of earlier replays.")],
+    out: Out,
+) -> None:
+    """Join earlier replays into one report."""
+    require_trainer()
+    from onceseen.scores import print_comparisons
+    from onceseen_trainer.report.page import write_report
+    from onceseen_trainer.report.results import check_room, join_results
+
+    runs = join_results(results)
+    check_room(out.expanduser(), {run.key for run in runs})
+    write_report(out.expanduser(), runs)
+    print_comparisons(runs)
+    _point_to_report(out)
+
+
+def _point_to_report(out: Path) -> None:
+    say(f"Open {out / 'report.html'} for the charts. The figures are in {out / 'results.json'}.")

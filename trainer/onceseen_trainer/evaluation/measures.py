@@ -1,0 +1,112 @@
+"""The field's measures, from every class's score after every task. docs/replay.md defines them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from onceseen_protocol.models.manifest import Metrics, ProbeKind
+from onceseen_trainer.evaluation.forgetting import summarise, with_incremental_average
+from onceseen_trainer.home.state import KnownClass, RunningMean
+
+# None is "not measured".
+Ratio = Annotated[float, Field(allow_inf_nan=False)] | None
+
+
+class ClassResult(BaseModel):
+    """A class after the last task."""
+
+    name: str
+    task: int
+    correct: int = 0
+    total: int = 0
+    forgetting: Ratio = None
+    mistaken_for: dict[str, int] = Field(default_factory=dict)
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.correct / self.total if self.total else None
+
+
+class Measures(BaseModel):
+    """Each list but `classes` has one entry per task."""
+
+    probe: ProbeKind | None
+    final_accuracy: Ratio
+    average_incremental_accuracy: Ratio
+    forgetting: Ratio
+    task_forgetting: Ratio
+    class_forgetting: Ratio
+    backward_transfer: Ratio
+    first_task_retention: Ratio
+    accuracy: list[Ratio] = Field(min_length=1)
+    old_accuracy: list[Ratio]
+    new_accuracy: list[Ratio]
+    forgetting_curve: list[Ratio]
+    accuracy_matrix: list[list[Ratio]]
+    classes: list[ClassResult] = Field(min_length=1)
+
+
+def compute_measures(
+    after_each_task: Iterable[Sequence[KnownClass]], forgetting_by: Literal["task", "class"]
+) -> Measures:
+    task_of: dict[str, int] = {}
+    # The classes that one task introduced, after that task and after each later one.
+    columns: dict[int, list[Metrics]] = defaultdict(list)
+    means: dict[ProbeKind, RunningMean] = {}
+    overall, old, new, matrix, by_task = [], [], [], [], []
+    for task, classes in enumerate(after_each_task):
+        groups: dict[int, list[KnownClass]] = defaultdict(list)
+        for known in classes:
+            groups[task_of.setdefault(known.name, task)].append(known)
+        for introduced, group in groups.items():
+            columns[introduced].append(summarise(group))
+        metrics, means = with_incremental_average(summarise(classes), means)
+        overall.append(metrics)
+        old.append(summarise([known for known in classes if task_of[known.name] < task]).accuracy)
+        matrix.append([columns[j][-1].accuracy if j in groups else None for j in range(task + 1)])
+        new.append(matrix[-1][-1])
+        by_task.append(_mean_over(columns.values(), lambda before, now: max(before) - now))
+
+    curve = by_task if forgetting_by == "task" else [metrics.forgetting for metrics in overall]
+    return Measures(
+        probe=metrics.probe,
+        final_accuracy=metrics.accuracy,
+        average_incremental_accuracy=metrics.average_incremental_accuracy,
+        forgetting=curve[-1],
+        task_forgetting=by_task[-1],
+        class_forgetting=metrics.forgetting,
+        backward_transfer=_mean_over(columns.values(), lambda before, now: now - before[0]),
+        first_task_retention=_mean_over(
+            [columns[0]], lambda before, now: now / before[0] if before[0] else None
+        ),
+        accuracy=[metrics.accuracy for metrics in overall],
+        old_accuracy=old,
+        new_accuracy=new,
+        forgetting_curve=curve,
+        accuracy_matrix=matrix,
+        classes=[_class_result(known, task_of[known.name] + 1) for known in classes],
+    )
+
+
+def _mean_over(
+    columns: Iterable[list[Metrics]], compare: Callable[[list[float], float], float | None]
+) -> float | None:
+    """Compares each task's accuracy now with its earlier ones on the same kind of probe."""
+    changes = []
+    for *earlier, now in columns:
+        before = [m.accuracy for m in earlier if m.accuracy is not None and m.probe == now.probe]
+        if before and now.accuracy is not None:
+            changes.append(compare(before, now.accuracy))
+    measured = [change for change in changes if change is not None]
+    return fmean(measured) if measured else None
+
+
+def _class_result(known: KnownClass, task: int) -> ClassResult:
+    if known.score is None:
+        return ClassResult(name=known.name, task=task)
+    return ClassResult(
+        name=known.name, task=task, forgetting=known.score.forgetting, **dict(known.score)
+    )

@@ -1,0 +1,125 @@
+"""Scoring a store's model, and the versions before it, on labelled photos."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+from pydantic import BaseModel
+
+from onceseen_protocol.errors import BadImageError, OnceseenError
+from onceseen_protocol.images import decode, read_image_file
+from onceseen_protocol.models.manifest import Manifest, parse_document
+from onceseen_protocol.models.runtime import Floats, Model, OnnxHead
+from onceseen_protocol.models.store import Store, file_name, manifest_name, read_verified
+from onceseen_protocol.parallel import map_in_threads
+from onceseen_protocol.progress import log, track
+from onceseen_protocol.sending.folders import Photo
+from onceseen_protocol.text import a_few, natural_key
+from onceseen_trainer.evaluation.forgetting import score_class, with_new_scores
+from onceseen_trainer.evaluation.measures import Measures, compute_measures
+from onceseen_trainer.home.state import KnownClass
+
+_VERSIONS_SCORED = 100
+
+
+class UnlearnedLabel(BaseModel):
+    name: str
+    images: int
+    called_unknown: int
+
+
+class Evaluation(Measures):
+    """The versions take the place of tasks."""
+
+    schema_version: int = 1
+    versions: list[int]
+    images: int
+    unreadable: int
+    balanced_accuracy: float
+    called_unknown: int
+    unlearned: list[UnlearnedLabel]
+
+
+def evaluate(model: Model, store: Store, photos: Sequence[Photo], threads: int) -> Evaluation:
+    labels = model.manifest.labels
+    _check_overlap(labels, {photo.label for photo in photos})
+    embeddings = _embed(model, photos, threads)
+    if embeddings.keys().isdisjoint(labels):
+        raise OnceseenError("No photo of a class that the model knows could be read.")
+    manifests = [*reversed(list(_earlier_versions(store, model.manifest))), model.manifest]
+    measures = compute_measures(_scores(store, manifests, embeddings), forgetting_by="class")
+    unknown = {
+        label: sum(model.judge(row).unknown for row in rows) for label, rows in embeddings.items()
+    }
+    return Evaluation(
+        **dict(measures),
+        versions=[manifest.version for manifest in manifests],
+        images=sum(known.total for known in measures.classes),
+        unreadable=len(photos) - sum(map(len, embeddings.values())),
+        balanced_accuracy=fmean(c.correct / c.total for c in measures.classes if c.total),
+        called_unknown=sum(unknown.get(label, 0) for label in labels),
+        unlearned=[
+            UnlearnedLabel(name=name, images=len(embeddings[name]), called_unknown=unknown[name])
+            for name in sorted(embeddings.keys() - labels, key=natural_key)
+        ],
+    )
+
+
+def _check_overlap(known: Sequence[str], given: set[str]) -> None:
+    if given.isdisjoint(known):
+        raise OnceseenError(
+            f"The model knows none of these classes: {a_few(sorted(given, key=natural_key))}. "
+            f"Name the folders as it names its own: {a_few(known)}."
+        )
+
+
+def _embed(model: Model, photos: Sequence[Photo], threads: int) -> dict[str, Floats]:
+    def attempt(photo: Photo) -> Floats | BadImageError:
+        try:
+            pixels = decode(read_image_file(photo.path), model.manifest.preprocessing)
+        except BadImageError as error:
+            return error
+        return model.encoder.embed(pixels)
+
+    rows = defaultdict(list)
+    results = track(map_in_threads(attempt, photos, threads), "Classifying", len(photos))
+    for photo, result in zip(photos, results, strict=True):
+        if isinstance(result, BadImageError):
+            log.warning("Skipped %s: %s", photo.path, result)
+        else:
+            rows[photo.label].append(result)
+    return {label: np.stack(rows.pop(label)) for label in list(rows)}
+
+
+def _earlier_versions(store: Store, current: Manifest) -> Iterator[Manifest]:
+    """Newest first, for as long as the same embeddings serve."""
+    for version in range(current.version - 1, max(current.version - _VERSIONS_SCORED, 0), -1):
+        name = manifest_name(version)
+        try:
+            data = b"".join(store.chunks(name))
+        except FileNotFoundError:
+            return
+        manifest = parse_document(Manifest, data, f"{store.location}/{name}")
+        if (manifest.home_id, manifest.encoder) != (current.home_id, current.encoder):
+            return
+        yield manifest
+
+
+def _scores(
+    store: Store, manifests: Sequence[Manifest], embeddings: Mapping[str, Floats]
+) -> Iterator[list[KnownClass]]:
+    classes: list[KnownClass] = []
+    for manifest in manifests:
+        head = OnnxHead(b"".join(read_verified(store, file_name(manifest.head), manifest.head)))
+        before = {known.name: known for known in classes}
+        new = KnownClass(name="", images=0, first_version=manifest.version, first_batch="")
+        scores = {
+            label: score_class(label, "eval", head.run(embeddings[label])[0], manifest.labels)
+            for label in embeddings.keys() & manifest.labels
+        }
+        classes = with_new_scores(
+            [before.get(name) or new.model_copy(update={"name": name}) for name in manifest.labels],
+            scores,
+        )
+        yield classes

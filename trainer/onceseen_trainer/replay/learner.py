@@ -1,0 +1,88 @@
+"""One method in a replay: the trainer's loop on a scratch home, and a note after each task."""
+
+from datetime import datetime, timezone
+
+from pydantic import BaseModel
+
+from onceseen_protocol.files import write_atomically
+from onceseen_protocol.progress import log
+from onceseen_protocol.settings import Settings
+from onceseen_protocol.text import counted, percent
+from onceseen_trainer.embedding import EmbeddingCache
+from onceseen_trainer.evaluation.measures import compute_measures
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.setup import set_up
+from onceseen_trainer.home.state import KnownClass
+from onceseen_trainer.intake.spool import ClosedBatch
+from onceseen_trainer.loop import Loop
+from onceseen_trainer.methods import NOT_INCREMENTAL
+from onceseen_trainer.replay.machine import hardware, libraries
+from onceseen_trainer.report.results import Experiment, Run, RunSettings, Task
+
+
+class _AfterTask(BaseModel):
+    task: Task
+    classes: list[KnownClass]
+
+
+class Learner:
+    def __init__(
+        self, home: Home, settings: Settings, cache: EmbeddingCache, experiment: Experiment
+    ) -> None:
+        self._home = home
+        self._method = settings.method
+        self._threads = settings.threads
+        self._cache = cache
+        self._experiment = experiment
+        self._notes = home.path / "tasks"
+        state = set_up(home, settings)
+        self.preprocessing = state.preprocessing
+        self._loop = Loop(home, state, settings, cache, hold_out=experiment.is_stream)
+
+    def learn(self, batch: ClosedBatch) -> None:
+        """Safe to repeat for the latest batch, as it is after an interruption."""
+        saved_before = self._cache.seconds_saved
+        last = self._home.last_update()
+        update = last[1] if last and last[0] == batch.id else self._loop.update(batch)
+        if update is None or (path := self._notes / f"{update.version:09d}.json").exists():
+            return
+        state = self._home.state()
+        assert state is not None
+        assert state.learner is not None
+        task = Task(
+            name=update.batch,
+            new_classes=update.new_classes,
+            images=update.images,
+            seconds=round(update.seconds + self._cache.seconds_saved - saved_before, 3),
+            bytes_kept=state.learner.size,
+        )
+        note = _AfterTask(task=task, classes=state.classes)
+        write_atomically(path, [note.model_dump_json().encode()])
+        log.info(
+            "%s, %s: %s, accuracy %s",
+            *(batch.name, self._method, counted(update.classes, "class"), percent(update.accuracy)),
+        )
+
+    def run(self, seed: int, settings: RunSettings) -> Run | None:
+        """None if nothing was learned."""
+        paths = sorted(self._notes.glob("*.json"))
+        if not paths:
+            return None
+        measures = compute_measures(
+            (_AfterTask.model_validate_json(path.read_bytes()).classes for path in paths),
+            # A stream's figure is the live trainer's, and a data set's is the literature's.
+            forgetting_by="class" if self._experiment.is_stream else "task",
+        )
+        return Run(
+            **dict(measures),
+            method=self._method,
+            incremental=self._method not in NOT_INCREMENTAL,
+            seed=seed,
+            experiment=self._experiment,
+            settings=settings,
+            class_order=[known.name for known in measures.classes],
+            tasks=[_AfterTask.model_validate_json(path.read_bytes()).task for path in paths],
+            finished_at=datetime.now(timezone.utc),
+            libraries=libraries(),
+            hardware=hardware(self._threads),
+        )

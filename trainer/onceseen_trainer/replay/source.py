@@ -1,0 +1,115 @@
+"""Telling what a SOURCE is, checking it, and readying it for the loop."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.settings import Settings
+from onceseen_protocol.streams import open_history
+from onceseen_protocol.streams.folder import FILE_NAME, FolderStream
+from onceseen_protocol.streams.recorder import record
+from onceseen_protocol.streams.recording import Recording
+from onceseen_protocol.text import looks_like_address, printable
+from onceseen_trainer.home.home import DATABASE
+from onceseen_trainer.replay.feed import Feed, feed_of_tasks
+from onceseen_trainer.replay.sources.array_files import idx_files, unpack_idx, unpack_npz
+from onceseen_trainer.replay.sources.arrays import open_arrays
+from onceseen_trainer.replay.sources.dataset import DataSet
+from onceseen_trainer.replay.sources.named import NAMED, official_name, open_named
+from onceseen_trainer.replay.sources.photos import open_photos
+from onceseen_trainer.replay.tasks import Cutting, cut, read_order, task_sizes
+from onceseen_trainer.report.results import Experiment
+
+
+@dataclass(frozen=True)
+class Source:
+    experiment: Experiment
+    feed_for_seed: Callable[[int], Feed]
+
+
+@contextmanager
+def open_source(
+    location: str, cutting: Cutting, settings: Settings, scratch: Path, begun: Experiment | None
+) -> Iterator[Source]:
+    """A replay that has begun keeps to the records it began with, though its stream may grow."""
+    path = Path(location).expanduser()
+    is_topic = location.lower().startswith("kafka:") or looks_like_address(location)
+    if not (is_topic or (path / FILE_NAME).exists()):
+        yield _from_dataset(_open_dataset(path, settings, scratch), cutting, settings)
+        return
+    for name, value in asdict(cutting).items():
+        if value is not None:
+            raise OnceseenError(
+                f"A stream keeps its own batches, so leave out --{name.replace('_', '-')}."
+            )
+    name = path.name if is_topic else path.resolve().name
+    if is_topic or _is_queue(path):
+        path = scratch / "recording"
+        if begun is None:
+            with closing(open_history(location, settings)) as stream:
+                record(stream, path)
+    with closing(Recording(path)) as recording:
+        yield _from_recording(recording, name, location, begun)
+
+
+def _is_queue(folder: Path) -> bool:
+    with closing(FolderStream(folder)) as stream:
+        return stream.is_queue
+
+
+def _from_recording(
+    recording: Recording, name: str, location: str, begun: Experiment | None
+) -> Source:
+    if (offset := recording.first_damaged()) is not None:
+        raise OnceseenError(
+            f"{location} is damaged at record {offset}. Restore it from a copy, or record again."
+        )
+    records = begun.records if begun and begun.records else recording.end()
+    if not records:
+        raise OnceseenError(f"{location} holds no records.")
+    fingerprint = recording.fingerprint(records)
+    experiment = Experiment(source=printable(name), fingerprint=fingerprint, records=records)
+    return Source(experiment, lambda _: Feed(location, records, partial(recording.between, 0)))
+
+
+def _open_dataset(path: Path, settings: Settings, scratch: Path) -> DataSet:
+    if path.is_file():
+        return open_arrays(path.name, unpack_npz(path, scratch))
+    if (path / DATABASE).exists():
+        raise OnceseenError(
+            f"{path} is a trainer's home, which keeps no images. Replay a recording or a data set."
+        )
+    if path.is_dir():
+        if idx_files(path):
+            return open_arrays(path.resolve().name, unpack_idx(path, scratch))
+        return open_photos(path, settings)
+    if name := official_name(str(path)):
+        return open_named(name, settings)
+    raise OnceseenError(
+        f"There is no file or folder {path}, and it is not one of these data sets: "
+        f"{', '.join(NAMED)}."
+    )
+
+
+def _from_dataset(whole: DataSet, cutting: Cutting, settings: Settings) -> Source:
+    dataset = whole.checked().capped(cutting.images_per_class, cutting.test_images_per_class)
+    sizes = task_sizes(len(dataset.classes), cutting.tasks, cutting.base)
+    order = read_order(cutting.order, dataset.classes)
+    experiment = Experiment(
+        source=printable(dataset.name),
+        fingerprint=dataset.fingerprint,
+        task_sizes=sizes,
+        order=order,
+        images_per_class=cutting.images_per_class,
+        test_images_per_class=cutting.test_images_per_class,
+        notes=dataset.notes,
+    )
+    return Source(
+        experiment,
+        lambda seed: feed_of_tasks(
+            dataset, cut(dataset.classes, order, sizes, seed), settings.threads
+        ),
+    )

@@ -1,0 +1,89 @@
+"""The folder that holds a replay until it ends, so that an interrupted one can continue."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.files import locked, write_atomically
+from onceseen_protocol.progress import log
+from onceseen_trainer.report.results import Experiment, RunKey, RunSettings, run_key
+
+FOLDER = "unfinished-replay"
+
+
+class Plan(BaseModel):
+    schema_version: Literal[1] = 1
+    experiment: Experiment
+    methods: list[str]
+    seeds: list[int]
+    settings: RunSettings
+
+    def run_keys(self) -> set[RunKey]:
+        return {
+            run_key(self.experiment, method, self.settings, seed)
+            for method in self.methods
+            for seed in self.seeds
+        }
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._plan = folder / "plan.json"
+        self.begun: Plan | None = None
+        if self._plan.exists():
+            try:
+                self.begun = Plan.model_validate_json(self._plan.read_bytes())
+            except ValidationError:
+                raise OnceseenError(
+                    f"{self._plan} is damaged or from a newer Onceseen. Delete {folder} to start "
+                    "again."
+                ) from None
+
+    def begin(self, plan: Plan) -> None:
+        if self.begun is None:
+            write_atomically(self._plan, [plan.model_dump_json().encode()])
+            self.begun = plan
+        elif self.begun == plan:
+            log.info("Continuing the replay in %s", self.folder.parent)
+        else:
+            names = {"experiment": "data or tasks"}
+            changed = " and ".join(names.get(k, k) for k, v in plan if v != getattr(self.begun, k))
+            raise OnceseenError(
+                f"{self.folder.parent} holds an unfinished replay with other {changed}. "
+                f"Repeat its command to finish it, choose another --out, or delete {self.folder}."
+            )
+
+    def abandon(self) -> None:
+        """Without a plan, the rest is only scratch."""
+        self._plan.unlink()
+        self.begun = None
+
+
+@contextmanager
+def workspace_in(out: Path) -> Iterator[Workspace]:
+    """It holds images, so it stays only while it has a replay to continue."""
+    made_out, folder = not out.exists(), out / FOLDER
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder / "lock", OnceseenError(f"Another replay is running in {out}.")):
+        workspace = Workspace(folder)
+        if workspace.begun is None:
+            for leftover in filter(Path.is_dir, folder.iterdir()):
+                shutil.rmtree(leftover)
+        try:
+            yield workspace
+        except KeyboardInterrupt:
+            if workspace.begun:
+                log.warning("Stopped. The same command continues from the last finished task.")
+            raise
+        finally:
+            if workspace.begun is None:
+                shutil.rmtree(folder)
+                if made_out:
+                    with suppress(OSError):
+                        out.rmdir()

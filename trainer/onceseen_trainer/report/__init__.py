@@ -1,0 +1,1 @@
+"""Results, and the page and table that show them."""

@@ -1,0 +1,162 @@
+"""The report's charts, as SVG whose text stays text."""
+
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle
+from typing import Any
+
+import matplotlib
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
+
+from onceseen_protocol.text import printable
+from onceseen_trainer.report.comparison import Entry
+from onceseen_trainer.report.results import Run
+
+NAMED_CLASSES = 30
+MOST_CELLS = 100
+
+_NUMBERED_CELLS = 12
+_MARKED_TASKS = 25
+_NAME_LENGTH = 20
+# Okabe and Ito's colours suit colour-blind readers, and the markers suit a grey print.
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+_MARKERS = "os^DvP*X<>"
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "figure.constrained_layout.use": True,
+}
+
+
+@contextmanager
+def chart_style() -> Iterator[None]:
+    """Charts are drawn inside this, whatever the user's own matplotlibrc says."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE)
+        # The browser draws the text, with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        yield
+
+
+def curves(entries: Sequence[Entry], field: str, what: str, unit: str) -> Markup:
+    """One line per entry, in a band of one standard deviation over its seeds."""
+    legend_rows = len(entries) if (wide := _has_long_label(entries)) else -(-len(entries) // 3)
+    figure = Figure(figsize=(4.6, 2.9 + 0.2 * legend_rows))
+    axes = figure.subplots()
+    for entry, colour, marker in zip(entries, cycle(_COLOURS), cycle(_MARKERS), strict=False):
+        by_seed = np.array([getattr(run, field) for run in entry.runs], float)
+        mean, tasks = by_seed.mean(axis=0), np.arange(by_seed.shape[1]) + 1
+        axes.plot(
+            *(tasks, mean, "-" if entry.first.incremental else "--"),
+            color=colour,
+            marker=marker,
+            markersize=4,
+            markevery=math.ceil(len(tasks) / _MARKED_TASKS),
+            label=_shortened(entry.label, 64),
+        )
+        if len(by_seed) > 1:
+            spread = by_seed.std(axis=0, ddof=1)
+            axes.fill_between(tasks, mean - spread, mean + spread, color=colour, alpha=0.15, lw=0)
+    longest = max(len(entry.first.tasks) for entry in entries)
+    axes.set(xlabel=f"After {unit}", ylabel=what, xlim=(0.5, longest + 0.5))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y", color="#e3e6ea")
+    figure.legend(loc="outside lower center", ncols=1 if wide else 3, frameon=False)
+    return _svg(figure)
+
+
+def accuracy_matrix(entry: Entry, unit: str) -> Markup:
+    size = len(entry.first.tasks)
+    by_seed = np.full((len(entry.runs), size, size), np.nan)
+    for matrix, run in zip(by_seed, entry.runs, strict=True):
+        matrix[np.tril_indices(size)] = np.array([v for r in run.accuracy_matrix for v in r], float)
+    mean = by_seed.mean(axis=0)
+    figure, axes = _heat_map(mean, 100 * mean, "Accuracy", size, gamma=1)
+    axes.set(xlabel=f"Classes of {unit}", ylabel=f"After {unit}")
+    return _svg(figure)
+
+
+def confusion_matrix(run: Run) -> Markup:
+    """Classes are in the order of learning. Past MOST_CELLS, neighbours share a cell."""
+    per_cell = classes_per_cell(run)
+    cell_of = {known.name: index // per_cell for index, known in enumerate(run.classes)}
+    cells = math.ceil(len(run.classes) / per_cell)
+    counts = np.zeros((cells, cells))
+    for known in run.classes:
+        for answer, images in {**known.mistaken_for, known.name: known.correct}.items():
+            if answer in cell_of:
+                counts[cell_of[known.name], cell_of[answer]] += images
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = counts / np.where(totals, totals, np.nan)
+    numbers = np.where(counts, counts, np.nan)
+    # The root keeps a few mistakes visible beside the diagonal.
+    figure, axes = _heat_map(shares, numbers, "Share of the row", cells * per_cell, gamma=0.5)
+    axes.set(xlabel="Answer", ylabel="True class")
+    if len(run.classes) <= NAMED_CLASSES:
+        names = [_shortened(printable(known.name), _NAME_LENGTH) for known in run.classes]
+        places, size = range(1, cells + 1), 8 if cells <= 2 * _NUMBERED_CELLS else 7
+        axes.set_yticks(places, names, fontsize=size)
+        axes.set_xticks(places, names, fontsize=size, rotation=90 * (max(map(len, names)) > 2))
+        if cells > _NUMBERED_CELLS or max(map(len, names)) > _NAME_LENGTH // 2:
+            figure.set_size_inches(5.6, 4.9)
+    return _svg(figure)
+
+
+def classes_per_cell(run: Run) -> int:
+    return math.ceil(len(run.classes) / MOST_CELLS)
+
+
+def _heat_map(
+    shares: NDArray[Any], numbers: NDArray[Any], what: str, extent: int, gamma: float
+) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(4.6, 3.9))
+    axes = figure.subplots()
+    norm, edge = PowerNorm(gamma, 0, 1), extent + 0.5
+    image = axes.imshow(shares, "Blues", norm, interpolation="none", extent=(0.5, edge, edge, 0.5))
+    figure.colorbar(image, label=what, format=PercentFormatter(1, decimals=0), shrink=0.8)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    if len(shares) <= _NUMBERED_CELLS:
+        for row, column in np.argwhere(~np.isnan(numbers)):
+            axes.text(
+                *(column + 1, row + 1, f"{numbers[row, column]:.0f}"),
+                color="white" if norm(shares[row, column]) > 0.6 else "black",
+                fontsize=9 if len(shares) < 7 else 7,
+                ha="center",
+                va="center",
+                in_layout=False,
+            )
+    return figure, axes
+
+
+def _has_long_label(entries: Sequence[Entry]) -> bool:
+    return any(len(entry.label) > _NAME_LENGTH for entry in entries)
+
+
+def _shortened(name: str, length: int) -> str:
+    """From the middle, since similar names differ at either end."""
+    half = length // 2
+    return name if len(name) <= length else f"{name[: half - 1]}…{name[-half:]}"
+
+
+def _svg(figure: Figure) -> Markup:
+    output = io.StringIO()
+    figure.savefig(
+        output, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
+    text = output.getvalue()
+    return Markup(text[text.index("<svg") :])
