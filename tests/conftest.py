@@ -95,6 +95,15 @@ def kcat_installed():
     need_programs("kcat")
 
 
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    need_programs("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
 @pytest.fixture
 def prometheus_installed():
     need_programs("prometheus", "promtool")

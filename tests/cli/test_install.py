@@ -51,6 +51,8 @@ def test_the_base_wheel_serves_without_torch(repository, learned_home, digits, t
         node.wait_for("Serving version 5")
         assert httpx.post(f"{node.url}/predict", content=digit(7, 0)).json()["label"] == "7"
     assert "550 images" in run("send", digits, "--to", "inbox", program=program).stdout
+    assert "150 photos" in run("evaluate", digits, "--home", learned_home, program=program).stdout
+    assert "551 records" in run("record", "--from", "inbox", "--to", "a", program=program).stdout
     assert "onceseen[trainer]" in error_line("learn", digits, program=program)
 
 
@@ -63,3 +65,5 @@ def test_an_install_from_a_git_url_learns_and_predicts(repository, digits, tmp_p
     run("learn", digits, program=program, cache_dir=tmp_path / "cache")
     photo = digits / "train" / "7" / "0.png"
     assert predictions(photo, "onceseen-home", program=program)[0]["label"] == "7"
+    run("replay", digits, "--out", "results", "--tasks", 2, program=program)
+    assert "<svg" in Path("results/report.html").read_text()

@@ -39,7 +39,7 @@ def evaluate(
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Score the newest model on labelled photos, without learning them."""
+    """Score the newest model on photos, and learn nothing."""
     from onceseen.scores import print_evaluation
     from onceseen_trainer.evaluation import served
 

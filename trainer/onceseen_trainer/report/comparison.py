@@ -120,11 +120,12 @@ def _protocol(experiment: Experiment) -> str:
     parts = [f"{counted(tasks, 'task')} of {counted(size, 'class')}" for size, tasks in sizes]
     order = experiment.order if isinstance(experiment.order, str) else "a listed"
     caps = [
-        f", with at most {counted(cap, f'{kind} image')} per class"
+        counted(cap, f"{kind} image")
         for kind, cap in [
             ("training", experiment.images_per_class),
             ("test", experiment.test_images_per_class),
         ]
         if cap
     ]
-    return f"{', then '.join(parts)}, in {order} order{''.join(caps)}."
+    capped = f", with at most {' and '.join(caps)} per class" if caps else ""
+    return f"{', then '.join(parts)}, in {order} order{capped}."
