@@ -1,5 +1,4 @@
 import pytest
-from pytest import approx
 
 from onceseen_trainer.evaluation.measures import compute_measures
 from onceseen_trainer.home.state import Score
@@ -18,21 +17,21 @@ def test_three_tasks_worked_by_hand():
     assert found.accuracy_matrix == [[0.8], [0.9, 0.75], [0.5, 0.5, 1.0]]
     assert found.accuracy == [16 / 20, 33 / 40, 30 / 50]
     assert found.final_accuracy == 0.6
-    assert found.average_incremental_accuracy == approx((0.8 + 0.825 + 0.6) / 3)
-    assert found.forgetting == found.task_forgetting == approx((0.4 + 0.25) / 2)
-    assert found.forgetting_curve == [None, approx(-0.1), approx(0.325)]
-    assert found.class_forgetting == approx((0.7 + 0.3 + 0.25) / 3)
-    assert found.backward_transfer == approx((-0.3 - 0.25) / 2)
+    assert found.average_incremental_accuracy == pytest.approx((0.8 + 0.825 + 0.6) / 3)
+    assert found.forgetting == found.task_forgetting == pytest.approx((0.4 + 0.25) / 2)
+    assert found.forgetting_curve == [None, pytest.approx(-0.1), pytest.approx(0.325)]
+    assert found.class_forgetting == pytest.approx((0.7 + 0.3 + 0.25) / 3)
+    assert found.backward_transfer == pytest.approx((-0.3 - 0.25) / 2)
     assert found.old_accuracy == [None, 0.9, 0.5]
     assert found.new_accuracy == [0.8, 0.75, 1.0]
-    assert found.first_task_retention == approx(0.5 / 0.8)
+    assert found.first_task_retention == pytest.approx(0.5 / 0.8)
     assert [known.task for known in found.classes] == [1, 1, 2, 3]
 
 
 def test_a_stream_reports_forgetting_by_class():
     found = compute_measures(history(*THREE_TASKS), "class")
-    assert found.forgetting == approx(1.25 / 3)
-    assert found.forgetting_curve[1] == approx((0.2 - 0.4) / 2)
+    assert found.forgetting == pytest.approx(1.25 / 3)
+    assert found.forgetting_curve[1] == pytest.approx((0.2 - 0.4) / 2)
 
 
 @pytest.mark.parametrize("name", ["forgetting", "backward_transfer", "first_task_retention"])
@@ -51,5 +50,5 @@ def test_what_is_not_measured_is_absent():
 def test_a_switch_to_eval_images_is_not_forgetting():
     held_out = Score(probe="held_out", correct=5, total=5)
     found = compute_measures(history({"a": held_out}, {"a": (7, 10)}, {"a": (6, 10)}), "task")
-    assert found.forgetting_curve == [None, None, approx(0.1)]
-    assert found.backward_transfer == approx(-0.1)
+    assert found.forgetting_curve == [None, None, pytest.approx(0.1)]
+    assert found.backward_transfer == pytest.approx(-0.1)

@@ -33,6 +33,8 @@ class FolderStream:
     def __init__(self, folder: Path, create: Kind | None = None) -> None:
         if not (folder / FILE_NAME).exists():
             _prepare(folder, create)
+        elif create is None and not (folder / FILE_NAME).stat().st_size:
+            raise OnceseenError(f"{folder / FILE_NAME} is damaged: the file is empty.")
         self._database = open_database(folder / FILE_NAME, FORMAT_VERSION, _schema(create))
         stream = self._database.execute("SELECT id, kind FROM stream").fetchone()
         self.id: str = stream["id"]

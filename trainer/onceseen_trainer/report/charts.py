@@ -108,12 +108,19 @@ def confusion_matrix(run: Run) -> Markup:
     axes.set(xlabel="Answer", ylabel="True class")
     if len(run.classes) <= NAMED_CLASSES:
         names = [_shortened(printable(known.name), _NAME_LENGTH) for known in run.classes]
-        places, size = range(1, cells + 1), 8 if cells <= 2 * _NUMBERED_CELLS else 7
-        axes.set_yticks(places, names, fontsize=size)
-        axes.set_xticks(places, names, fontsize=size, rotation=90 * (max(map(len, names)) > 2))
-        if cells > _NUMBERED_CELLS or max(map(len, names)) > _NAME_LENGTH // 2:
-            figure.set_size_inches(5.6, 4.9)
+        places = range(1, cells + 1)
+        axes.set_yticks(places, names, fontsize=8)
+        axes.set_xticks(places, names, fontsize=8, rotation=90 * (max(map(len, names)) > 2))
+    if needs_own_row(run):
+        figure.set_size_inches(6.4, 5.6)
     return _svg(figure)
+
+
+def needs_own_row(run: Run) -> bool:
+    """Whether the confusion matrix has too many long names for half the page's width."""
+    longest = max(len(known.name) for known in run.classes)
+    is_crowded = len(run.classes) > _NUMBERED_CELLS or longest > _NAME_LENGTH // 2
+    return is_crowded and 6 < len(run.classes) <= NAMED_CLASSES
 
 
 def classes_per_cell(run: Run) -> int:
