@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, edge, machine, sameness, trainer
+from benchmarks import accuracy, edge, machine, replay, sameness, trainer
 from benchmarks.shop import Shop
 
 BENCHMARKS = {
@@ -19,6 +19,9 @@ BENCHMARKS = {
     "trainer-memory": trainer.memory,
     "new-class": edge.time_to_serve_a_new_class,
     "swaps": edge.swaps_under_load,
+    "replay-accuracy": replay.against_the_linear_classifier,
+    "replay-sharing": replay.three_methods_against_one,
+    "replay-scale": replay.ten_times_the_images,
 }
 
 

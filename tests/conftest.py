@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import onceseen
 from tests.support.broker import LIBS, Broker
+from tests.support.encoder import write_tiny_encoder
 from tests.support.photos import write_digits
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -41,16 +42,7 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def tiny_encoder(tmp_path_factory):
-    """A timm model with random weights. It is quick, and good enough to tell digits apart."""
-    import timm
-    import torch
-
-    torch.manual_seed(0)
-    network = timm.create_model("test_resnet", zero_init_last=False)
-    network.pretrained_cfg |= {"input_size": (3, 32, 32), "mean": (0.5,) * 3, "std": (0.25,) * 3}
-    folder = tmp_path_factory.mktemp("encoder") / "tiny"
-    timm.models.save_for_hf(network, folder, safe_serialization=True)
-    return folder
+    return write_tiny_encoder(tmp_path_factory.mktemp("encoder") / "tiny")
 
 
 @pytest.fixture

@@ -13,6 +13,8 @@ import pytest
 import onceseen
 from onceseen_protocol.models.manifest import Manifest
 from onceseen_protocol.settings import Settings, load_settings
+from onceseen_trainer.replay.sources.named import NAMED
+from onceseen_trainer.report.results import Run
 from tests.support.photos import counts, digit, drain
 from tests.support.processes import server
 
@@ -67,8 +69,9 @@ def test_every_setting_is_listed_with_its_default():
     assert Settings(**listed).model_dump() == Settings().model_dump()
 
 
-def test_every_manifest_field_and_public_name_is_listed():
-    assert set(Manifest.model_fields) <= first_column("formats")
+def test_every_stored_field_and_public_name_is_listed():
+    assert {*Manifest.model_fields, *Run.model_fields} <= first_column("formats")
+    assert [name for name in NAMED if name not in page("replay")] == []
     assert [name for name in onceseen.__all__ if name not in page("usage")] == []
 
 
@@ -86,5 +89,6 @@ def test_every_metric_is_listed(learned_home, home, tmp_path):
 )
 def test_links_lead_somewhere(path):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
-        headings = re.findall(r"^#+ (.*)", (path.parent / (file or path)).read_text(), re.M)
+        text = (path.parent / (file or path)).read_text(errors="replace")
+        headings = re.findall(r"^#+ (.*)", text, re.M)
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]

@@ -34,6 +34,7 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,
     "font.size": 9,
+    "axes.axisbelow": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "figure.constrained_layout.use": True,
@@ -69,11 +70,13 @@ def curves(entries: Sequence[Entry], field: str, what: str, unit: str) -> Markup
         )
         if len(by_seed) > 1:
             spread = by_seed.std(axis=0, ddof=1)
-            axes.fill_between(tasks, mean - spread, mean + spread, color=colour, alpha=0.15, lw=0)
+            axes.fill_between(
+                tasks, mean - spread, np.minimum(mean + spread, 1), color=colour, alpha=0.15, lw=0
+            )
     longest = max(len(entry.first.tasks) for entry in entries)
     axes.set(xlabel=f"After {unit}", ylabel=what, xlim=(0.5, longest + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(lambda ratio, _: f"{round(100 * ratio, 3) + 0:g}%")
     axes.grid(axis="y", color="#e3e6ea")
     figure.legend(loc="outside lower center", ncols=1 if wide else 3, frameon=False)
     return _svg(figure)
@@ -135,8 +138,9 @@ def _heat_map(
     norm, edge = PowerNorm(gamma, 0, 1), extent + 0.5
     image = axes.imshow(shares, "Blues", norm, interpolation="none", extent=(0.5, edge, edge, 0.5))
     figure.colorbar(image, label=what, format=PercentFormatter(1, decimals=0), shrink=0.8)
+    ticks = 10 if extent < 100 else 6
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(10, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     if len(shares) <= _NUMBERED_CELLS:
         for row, column in np.argwhere(~np.isnan(numbers)):
             axes.text(

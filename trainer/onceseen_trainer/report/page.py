@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.filesize import decimal
 
 from onceseen_protocol.files import write_atomically
-from onceseen_protocol.text import natural_key, percent, printable
+from onceseen_protocol.text import counted, natural_key, percent, printable
 from onceseen_trainer.evaluation.measures import ClassResult
 from onceseen_trainer.report import charts
 from onceseen_trainer.report.comparison import compare
@@ -22,7 +22,7 @@ def write_report(out: Path, runs: Sequence[Run]) -> None:
     pages = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
-    pages.filters.update(percent=percent, printable=printable, filesize=decimal)
+    pages.filters.update(counted=counted, percent=percent, printable=printable, filesize=decimal)
     with charts.chart_style():
         page = pages.get_template(f"{PAGE}.jinja").render(
             comparisons=compare(runs),
