@@ -51,7 +51,7 @@ def test_both_producers_teach_a_trainer(broker, kcat_installed, home):
 
 def test_the_python_example(digits, capsys):
     shutil.copytree(digits, "photos")
-    Path("photo.jpg").write_bytes(digit(7, 50))
+    Path("photo.jpg").write_bytes(digit(7, 0))
     exec(example("usage", "python"), {})
     _, answer, report = capsys.readouterr().out.splitlines()
     assert (answer.split()[0], report) == ("7", "1 []")

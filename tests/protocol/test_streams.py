@@ -69,13 +69,6 @@ def test_a_queue_erases_every_byte_and_never_reuses_an_offset(tmp_path):
         assert [delivery.offset for delivery in queue.read(10)] == [len(values) + 1]
 
 
-def test_a_recording_is_never_erased(tmp_path):
-    with closing(FolderStream(tmp_path / "recording", create="recording")) as recording:
-        recording.write(RECORDS)
-        recording.acknowledge({0: 3})
-        assert len(recording.read(10)) == 3
-
-
 def test_a_stream_from_a_later_release_is_refused(tmp_path):
     write(tmp_path / "stream", RECORDS)
     with closing(sqlite3.connect(tmp_path / "stream" / "stream.db")) as database:

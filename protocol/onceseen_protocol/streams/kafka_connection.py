@@ -13,6 +13,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError
 from onceseen_protocol.errors import OnceseenError, StreamUnavailableError
 from onceseen_protocol.settings import Settings
 
+_HUNG_UP = "it hung up, as it does when authentication fails or the security protocol is wrong"
 _SERVER = r"(?:[\w.-]+|\[[0-9a-f:]+\])(?::\d{1,5})?"
 _URL = re.compile(rf"kafka://({_SERVER}(?:,{_SERVER})*)/([\w.-]{{1,249}})/?", re.I | re.A)
 
@@ -83,19 +84,21 @@ def _tls_context(settings: Settings) -> ssl.SSLContext:
     return context
 
 
-class _LastConnectionFailure(logging.Handler):
-    """kafka-python raises a bare timeout for a refusal, a bad certificate or a bad password."""
+class _FirstConnectionFailure(logging.Handler):
+    """kafka-python raises a bare timeout for a refusal, a bad certificate or a bad password.
+    Its last attempt is cut short by that timeout, so the first one tells more."""
 
-    cause = "no answer"
+    cause = ""
 
     def emit(self, record: logging.LogRecord) -> None:
         if match := re.search(r"Bootstrap .*? failed: (.*?)( \(backoff|$)", record.getMessage()):
-            self.cause = match[1]
+            # The hang-up may overtake the answer that gives the reason.
+            self.cause = self.cause or (_HUNG_UP if "socket disconnected" in match[1] else match[1])
 
 
 @contextmanager
 def kafka_errors(topic: Topic) -> Iterator[None]:
-    failure = _LastConnectionFailure(logging.WARNING)
+    failure = _FirstConnectionFailure(logging.WARNING)
     logger = logging.getLogger("kafka.net.manager")
     logger.addHandler(failure)
     try:
@@ -103,7 +106,7 @@ def kafka_errors(topic: Topic) -> Iterator[None]:
     except KafkaError as error:
         if not error.retriable:
             raise OnceseenError(f"Kafka refused a request for {topic}: {error}") from error
-        cause = failure.cause if isinstance(error, KafkaTimeoutError) else error
+        cause = (failure.cause or "no answer") if isinstance(error, KafkaTimeoutError) else error
         raise StreamUnavailableError(
             f"Cannot reach Kafka at {topic.servers} ({cause}). "
             "Check the address, that the broker runs, and the kafka_* settings."
