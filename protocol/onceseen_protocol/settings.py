@@ -28,6 +28,10 @@ MAX_COUNT = 10**9
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
 Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Optimizer = Literal["adam", "sgd"]
+Schedule = Literal["cosine", "steps", "constant"]
+Augmentation = Literal["standard", "shift", "none"]
 
 
 def _usable_cores() -> int:
@@ -41,9 +45,32 @@ class LearningSettings(BaseModel):
 
     method: str = "prototype"
     encoder: str = "facebook/dinov2-small"
-    epochs: Count | None = None
     crop: Crop | None = None
     probe_images: Count = 100
+
+    # For methods that train a network. None leaves the choice to the method or the data.
+    variant: Literal["tuned", "paper"] = "tuned"
+    backbone: str | None = None
+    pretrained: bool | None = None
+    image_size: int | None = Field(default=None, ge=8, le=1024)
+    grey: bool | None = None
+    seed: int = Field(default=1993, ge=0, lt=2**32)
+    epochs: Count | None = None
+    batch_size: int | None = Field(default=None, ge=2, le=65536)
+    optimizer: Optimizer | None = None
+    learning_rate: Rate | None = None
+    later_learning_rate: Rate | None = None
+    weight_decay: float | None = Field(default=None, ge=0, le=1)
+    schedule: Schedule | None = None
+    augmentation: Augmentation | None = None
+    freeze_norm: bool | None = None
+    softmax: Literal["global", "local"] | None = None
+    penalty: Rate | None = None
+    afc_features: bool = True
+    afc_parameters: bool = True
+    vae_margin: bool | None = None
+    vae_selection: bool | None = None
+    exemplars: Count = 2000
 
     @field_validator("crop", mode="before")
     @classmethod
@@ -57,6 +84,8 @@ class Settings(LearningSettings):
     models: str | None = None
     cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("onceseen"))
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "float32", "mixed"] = "auto"
+    compile: bool = False
     threads: int = Field(default_factory=_usable_cores, ge=1, le=1024)
 
     host: str = "127.0.0.1"

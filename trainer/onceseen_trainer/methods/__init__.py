@@ -1,27 +1,58 @@
-"""The ways to learn a batch."""
+"""The ways to learn a batch. Each is imported on use, since most need torch."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import LearningSettings
 from onceseen_trainer.methods.interface import Method, Tensors
-from onceseen_trainer.methods.linear import Linear
-from onceseen_trainer.methods.nearest_mean import NearestMean
-from onceseen_trainer.methods.prototype import Prototype
 
-# Given no tensors, a method starts from nothing.
-MethodFactory = Callable[[LearningSettings, Tensors], Method]
 
-METHODS: dict[str, MethodFactory] = {
-    "prototype": lambda _, tensors: Prototype(tensors),
-    "nearest-mean": lambda _, tensors: NearestMean(tensors),
-    "linear": lambda _, tensors: Linear(tensors),
+@dataclass(frozen=True)
+class MethodEntry:
+    # Its module and class.
+    place: str
+    summary: str
+    trains_network: bool = True
+    generates_images: bool = False
+    keeps_images: bool = False
+    incremental: bool = True
+
+    @property
+    def replay_only(self) -> bool:
+        return self.keeps_images or not self.incremental
+
+    def create(self, settings: LearningSettings, tensors: Tensors) -> Method:
+        """Given no tensors, a method starts from nothing."""
+        factory = resolve_name(self.place if "." in self.place else f"{__name__}.{self.place}")
+        method: Method = factory(settings, tensors) if self.trains_network else factory(tensors)
+        return method
+
+
+METHODS = {
+    "prototype": MethodEntry(
+        "prototype:Prototype", "Class means and one covariance", trains_network=False
+    ),
+    "nearest-mean": MethodEntry("nearest_mean:NearestMean", "Class means", trains_network=False),
+    "pass": MethodEntry("pass_:Pass", "Rotations, noisy class means, distillation"),
+    "il2a": MethodEntry("il2a:Il2a", "Mixed classes, covariances, distillation"),
+    "afc-po": MethodEntry("afc_po:AfcPo", "Soft labels, held weights"),
+    "vae": MethodEntry("vae:create", "Rehearses generated images", generates_images=True),
+    "finetune": MethodEntry("finetune:Finetune", "Baseline: does nothing against forgetting"),
+    "ewc": MethodEntry("ewc:Ewc", "Baseline: holds weights by Fisher information"),
+    "scp": MethodEntry("scp:Scp", "Baseline: holds weights by the mean output"),
+    "lwf": MethodEntry("lwf:Lwf", "Baseline: distils the old outputs"),
+    "icarl": MethodEntry("icarl:Icarl", "Reference: keeps 2,000 images", keeps_images=True),
+    "joint": MethodEntry(
+        "joint:Joint", "Reference: keeps every image", keeps_images=True, incremental=False
+    ),
+    "linear": MethodEntry(
+        "linear:Linear", "Reference: keeps every embedding", trains_network=False, incremental=False
+    ),
 }
-# These keep all their training data. They are reference points, for replay only.
-NOT_INCREMENTAL = {"linear"}
 
 
-def find_method(name: str) -> MethodFactory:
+def find_method(name: str) -> MethodEntry:
     if name not in METHODS:
         raise OnceseenError(f"Unknown method '{name}'. Choose from: {', '.join(METHODS)}.")
     return METHODS[name]

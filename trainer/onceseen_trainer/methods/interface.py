@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Floats
+from onceseen_protocol.settings import Settings
 from onceseen_trainer.rows import RowView
 
 if TYPE_CHECKING:
@@ -16,6 +18,24 @@ if TYPE_CHECKING:
 
 Tensors = Mapping[str, NDArray[Any]]
 Targets = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Where and how this trainer runs an update."""
+
+    name: str
+    version: int
+    settings: Settings
+    # A path in the spool, to which suffixes may be given.
+    scratch: Path
+    losses_folder: Path
+
+    def checkpoint(self, stage: str) -> Path:
+        return self.scratch.with_suffix(f".{stage}")
+
+    def losses(self, stage: str) -> Path:
+        return self.losses_folder / f"{self.version:06d}-{stage}.csv"
 
 
 @dataclass(frozen=True)
@@ -29,6 +49,7 @@ class Batch:
     pixels: RowView
     # The loop embeds while the method is frozen.
     embeddings: RowView | None
+    job: Job
 
 
 class Method(Protocol):

@@ -1,0 +1,54 @@
+"""A look at a stream's first images, before a home knows at which size to keep them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from onceseen_protocol.errors import BadImageError, BadRecordError, StreamUnavailableError
+from onceseen_protocol.images import open_upright
+from onceseen_protocol.records import LabelledImage, parse_record
+from onceseen_protocol.streams.interface import Delivery, Reader
+
+_RECORDS = 32
+_IDLE_SECONDS = 0.2
+# A large JPEG may be decoded this small. It still counts as a photo.
+_SIDE_ENOUGH = 128
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    side: int
+    grey: bool
+
+
+def preview(readers: Sequence[Reader], wait: bool) -> list[Glimpse]:
+    """Takes nothing from the streams. Empty if they hold no image and there is no waiting."""
+    for reader in readers:
+        reader.seek({})
+    while True:
+        deliveries = []
+        try:
+            for reader in readers:
+                deliveries += reader.read(_RECORDS)
+        except StreamUnavailableError:
+            if not wait:
+                raise
+        if glimpses := [glimpse for each in deliveries if (glimpse := _glimpse(each))]:
+            return glimpses
+        if not deliveries:
+            if not wait and all(reader.caught_up() for reader in readers):
+                return []
+            time.sleep(_IDLE_SECONDS)
+
+
+def _glimpse(delivery: Delivery) -> Glimpse | None:
+    try:
+        content = parse_record(delivery.record)
+        if not isinstance(content, LabelledImage):
+            return None
+        image = open_upright(content.data, _SIDE_ENOUGH)
+    except (BadRecordError, BadImageError):
+        return None
+    return Glimpse(max(image.size), not np.ptp(np.asarray(image.resize((32, 32))), axis=2).any())

@@ -1,0 +1,63 @@
+"""AFC-PO: adaptive feature consolidation with parameter optimisation (Xu, Wu and Zheng).
+
+The weights, the recipe and the two-layer head are the paper's. It has no public code, so the exact
+form of each term is our reading, which docs/methods.md lists.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, one_hot, pad
+
+from onceseen_trainer.training.augmentation import as_images
+from onceseen_trainer.training.engine import Step, Terms
+from onceseen_trainer.training.images import Images
+from onceseen_trainer.training.importance import Anchors
+from onceseen_trainer.training.network_method import NetworkMethod
+from onceseen_trainer.training.recipe import Recipe
+
+SOFT_LABEL_WEIGHT = 100
+HELD_WEIGHT = 0.1
+
+
+class AfcPo(NetworkMethod):
+    paper = Recipe(learning_rate=1e-3, weight_decay=5e-4, schedule="constant")
+    tuned = Recipe(learning_rate=3e-3, later_learning_rate=1e-3, weight_decay=5e-4)
+    hidden = 256
+
+    def prepare(self, images: Images) -> Images:
+        self.anchors = Anchors(self.network, self.memory)
+        return images
+
+    def losses(self, step: Step) -> Terms:
+        features = self.features(step.images)
+        if self.old_classes and self.settings.afc_features:
+            old_features = self.old_features(step.images)
+            logits = self.network.logits((features + old_features) / 2)
+            labels = self.soft_labels(self.old_network.logits(old_features), step.targets)
+            terms = {
+                "soft_labels": SOFT_LABEL_WEIGHT * cross_entropy(logits, labels),
+                "drift": torch.linalg.vector_norm(features - old_features, dim=1).mean(),
+            }
+        else:
+            terms = {"classes": cross_entropy(self.network.logits(features), step.targets)}
+        if self.old_classes and self.settings.afc_parameters:
+            terms["held_weights"] = (self.settings.penalty or HELD_WEIGHT) * self.anchors.penalty()
+        return terms
+
+    def soft_labels(self, old_logits: Tensor, targets: Tensor) -> Tensor:
+        padded = pad(old_logits, (0, self.classes - self.old_classes))
+        return (padded + one_hot(targets, self.classes)).softmax(1)
+
+    def remember(self, images: Images) -> None:
+        if not self.settings.afc_parameters:
+            return
+        sizes = self.anchors.mean_gradient(self._batch_losses(images), torch.abs)
+        mean = torch.cat([size.flatten() for size in sizes.values()]).mean().clamp(min=1e-30)
+        above = {name: torch.where(size > mean, size / mean, 0) for name, size in sizes.items()}
+        self.anchors.keep(above, torch.maximum)
+
+    def _batch_losses(self, images: Images) -> Iterator[Tensor]:
+        for pixels, targets in images.epoch(self.recipe.batch_size):
+            yield cross_entropy(self.network.logits(self.features(as_images(pixels))), targets)

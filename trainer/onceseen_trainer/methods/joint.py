@@ -1,0 +1,23 @@
+"""Training goes on with every image so far. It keeps them all, which makes it the ceiling."""
+
+import numpy as np
+import torch
+
+from onceseen_trainer.methods.finetune import Finetune
+from onceseen_trainer.methods.interface import Targets
+from onceseen_trainer.training.images import Images
+
+
+class Joint(Finetune):
+    def prepare(self, images: Images) -> Images:
+        if self.old_classes:
+            images = images.beside(*(self.memory[n].cpu().numpy() for n in ("pixels", "targets")))
+        self.training_images = images
+        return images
+
+    def remember(self, images: Images) -> None:
+        self.keep(np.arange(len(self.training_images)))
+
+    def keep(self, rows: Targets) -> None:
+        self.memory["pixels"] = torch.from_numpy(self.training_images.read(rows))
+        self.memory["targets"] = torch.from_numpy(self.training_images.targets[rows])

@@ -1,0 +1,51 @@
+"""PASS: prototype augmentation and self-supervision (Zhu et al., CVPR 2021).
+
+Each quarter-turn of a class is a class of its own. Old classes are rehearsed as noise around their
+mean features, and distillation keeps those means valid. The constants and the paper's recipe are
+those of the authors' CIFAR-100 code.
+"""
+
+import torch
+from torch.nn.functional import cross_entropy
+
+from onceseen_trainer.training.class_statistics import add_statistics, by_class
+from onceseen_trainer.training.engine import Step, Terms
+from onceseen_trainer.training.images import Images
+from onceseen_trainer.training.losses import feature_drift
+from onceseen_trainer.training.network_method import NetworkMethod
+from onceseen_trainer.training.recipe import Recipe
+
+TEMPERATURE = 0.1
+PROTOTYPE_WEIGHT = 10
+DRIFT_WEIGHT = 10
+TURNS = 4
+
+
+class Pass(NetworkMethod):
+    paper = Recipe(learning_rate=1e-3, weight_decay=2e-4, schedule="steps")
+    tuned = Recipe(learning_rate=2e-3, later_learning_rate=1e-3, freeze_norm=True)
+    outputs_per_class = TURNS
+    views = TURNS
+
+    def losses(self, step: Step) -> Terms:
+        count, device = len(step.targets), step.targets.device
+        turned = torch.cat([step.images.rot90(turn, (2, 3)) for turn in range(TURNS)])
+        turned = turned.contiguous(memory_format=torch.channels_last)
+        labels = torch.cat([TURNS * step.targets + turn for turn in range(TURNS)])
+        features = self.features(turned)
+        terms = {"classes": cross_entropy(self.network.logits(features) / TEMPERATURE, labels)}
+        if self.old_classes:
+            old = torch.randint(self.old_classes, [self.recipe.batch_size], device=device)
+            means = self.memory["means"][old]
+            logits = self.network.logits(means + self.memory["radius"] * torch.randn_like(means))
+            terms["prototypes"] = PROTOTYPE_WEIGHT * cross_entropy(logits / TEMPERATURE, TURNS * old)
+            terms["drift"] = DRIFT_WEIGHT * feature_drift(features, self.old_features(turned), count)
+        return terms
+
+    def remember(self, images: Images) -> None:
+        features = self.features_of(images)
+        add_statistics(self.memory, features, images.targets, self.classes, covariance=False)
+        if not self.old_classes:
+            groups = [rows for _, rows in by_class(features, images.targets) if len(rows) > 1]
+            variances = [rows.var(0).mean() for rows in groups or [features]]
+            self.memory["radius"] = torch.stack(variances).mean().sqrt()

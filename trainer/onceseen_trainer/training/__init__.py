@@ -1,0 +1,1 @@
+"""The engine that trains networks, for every method that does."""

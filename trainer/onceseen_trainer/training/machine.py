@@ -1,0 +1,65 @@
+"""Where the engine runs, and in which precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.settings import Settings
+from onceseen_trainer.devices import uses_gpu
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: torch.device
+    # What a backbone computes in. Weights, heads and losses stay in float32.
+    dtype: torch.dtype = torch.float32
+    compile: bool = False
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Machine":
+        gpu = uses_gpu(settings.device)
+        torch.set_num_threads(settings.threads)
+        # Every step has the same shapes, so the search for the best kernels pays.
+        torch.backends.cudnn.benchmark = gpu
+        dtype = torch.float32
+        if settings.precision == "mixed" or (gpu and settings.precision == "auto"):
+            is_old = gpu and not torch.cuda.is_bf16_supported(including_emulation=False)
+            dtype = torch.float16 if is_old else torch.bfloat16
+        return cls(torch.device("cuda" if gpu else "cpu"), dtype, settings.compile)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name() if self.is_gpu else "the CPU"
+        return f"{name} in {str(self.dtype).removeprefix('torch.')}"
+
+    def place(self, module: torch.nn.Module) -> None:
+        module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def run(self, module: torch.nn.Module, inputs: torch.Tensor) -> torch.Tensor:
+        """In mixed precision, if that is on. The result is float32."""
+        if self.dtype == torch.float32:
+            outputs: torch.Tensor = module(inputs)
+            return outputs
+        with torch.autocast(self.device.type, self.dtype):
+            outputs = module(inputs)
+        return outputs.float()
+
+
+@contextmanager
+def explaining_memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not (is_memory or "can't allocate memory" in str(error)):
+            raise
+        raise OnceseenError(
+            "Learning ran out of memory. The last model stays, and the batch is kept. "
+            "Free some memory or lower the batch_size setting, and run again."
+        ) from error

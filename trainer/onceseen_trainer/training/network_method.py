@@ -1,0 +1,187 @@
+"""What all methods that train a network share. docs/methods.md shows how to add one."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from onceseen_protocol.images import Pixels
+from onceseen_protocol.models.runtime import Floats
+from onceseen_protocol.settings import LearningSettings
+from onceseen_trainer.encoders.source import find_weights
+from onceseen_trainer.methods.interface import Batch, Tensors
+from onceseen_trainer.onnx_graphs import linear_head
+from onceseen_trainer.training.augmentation import as_images
+from onceseen_trainer.training.backbones import Backbone, Blueprint, find_blueprint
+from onceseen_trainer.training.choices import affordable_epochs
+from onceseen_trainer.training.engine import Engine, Step, Terms
+from onceseen_trainer.training.images import Images
+from onceseen_trainer.training.machine import Machine, explaining_memory_errors
+from onceseen_trainer.training.network import Network, ServedEncoder
+from onceseen_trainer.training.recipe import Recipe
+
+# Pretrained weights need only a nudge, while the head starts from nothing.
+_PRETRAINED_RATE_FACTOR = 0.1
+
+
+class NetworkMethod:
+    """A subclass overrides `losses`, and whichever of the other hooks it needs."""
+
+    frozen = False
+
+    paper = Recipe()
+    tuned = Recipe()
+    outputs_per_class = 1
+    # How many images go through the network for each one in a mini-batch.
+    views = 1.0
+    hidden: int | None = None
+    bias = True
+    unit_length = False
+
+    def __init__(self, settings: LearningSettings, tensors: Tensors) -> None:
+        self.settings = settings
+        self.is_paper = settings.variant == "paper"
+        saved = {name: torch.tensor(array) for name, array in tensors.items()}
+        self.memory = _take(saved, "memory.")
+        self.machine = Machine(torch.device("cpu"))
+        self.classes = int(saved.get("classes", 0))
+        self._batches = int(saved.get("batches", 0))
+        if saved:
+            self._blueprint = Blueprint.model_validate_json(tensors["blueprint"].tobytes())
+            self.network = self._build(pretrained=False)
+            self.network.grow_head(0, self.classes * self.outputs_per_class)
+            self.network.load_state_dict(_take(saved, "network."))
+            self.network.eval()
+
+    # Hooks
+
+    def prepare(self, images: Images) -> Images:
+        """Runs before training, and gives the images to train on."""
+        return images
+
+    def losses(self, step: Step) -> Terms:
+        raise NotImplementedError
+
+    def remember(self, images: Images) -> None:
+        """Runs after training. Only the network and `self.memory` outlive the batch."""
+
+    def served_head(self) -> tuple[Tensor, Tensor]:
+        """One row of weights and one bias per class."""
+        head, step = self.network.head, self.outputs_per_class
+        return head.weight[::step], head.bias[::step] if self.bias else torch.zeros(self.classes)
+
+    # For hooks to use
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.machine.run(self.network.backbone, images)
+
+    @torch.no_grad()
+    def old_features(self, images: Tensor) -> Tensor:
+        """From the network as the previous batch left it."""
+        return self.machine.run(self.old_network.backbone, images)
+
+    @torch.no_grad()
+    def features_of(self, images: Images) -> Tensor:
+        """Of every image, in order and without augmentation."""
+        batches = images.batches(np.arange(len(images)), self.recipe.batch_size)
+        return torch.cat([self.features(as_images(pixels)).clone() for pixels, _ in batches])
+
+    def cross_entropy(self, logits: Tensor, targets: Tensor, local: bool = False) -> Tensor:
+        """A local softmax spans only this batch's classes, and so needs two of them."""
+        if (self.settings.softmax or ("local" if local else "global")) == "local":
+            logits = logits if len(self.present) < 2 else logits + self._absent
+        return cross_entropy(logits, targets)
+
+    # What the loop calls
+
+    def learn(self, batch: Batch) -> nn.Module:
+        self.machine = Machine.of(batch.job.settings)
+        self.engine = Engine(self.machine, batch.job, f"{self.settings.seed} {self._batches}")
+        with torch.random.fork_rng([0] if self.machine.is_gpu else []), explaining_memory_errors():
+            images = self.begin(batch)
+            self.train(self.prepare(images))
+            self.remember(images)
+        self._batches += 1
+        self.network.cpu()
+        self.memory = {name: tensor.cpu() for name, tensor in self.memory.items()}
+        return copy.deepcopy(ServedEncoder(self.network, self.unit_length))
+
+    def begin(self, batch: Batch) -> Images:
+        self.engine.reseed("begin")
+        device = self.machine.device
+        self.old_classes, self.classes = self.classes, len(batch.labels)
+        if not self.old_classes:
+            assert self.settings.backbone
+            self._blueprint = find_blueprint(self.settings.backbone, bool(self.settings.pretrained))
+            self.network = self._build(pretrained=bool(self.settings.pretrained))
+        self.old_network = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.network.grow_head(*(n * self.outputs_per_class for n in (self.old_classes, self.classes)))
+        for network in (self.network, self.old_network):
+            self.machine.place(network)
+            if self.machine.compile:
+                network.backbone.compile(mode="reduce-overhead" if self.machine.is_gpu else None)
+        self.memory = {name: tensor.to(device) for name, tensor in self.memory.items()}
+        # Modules that train beside the network, and are dropped afterwards.
+        self.temporary = nn.ModuleDict()
+        self.present = torch.from_numpy(np.unique(batch.targets)).to(device)
+        self._absent = torch.full([self.classes], -torch.inf, device=device)
+        self._absent = self._absent.index_fill(0, self.present, 0)
+        self.recipe = self._recipe()
+        return Images([(batch.pixels, batch.targets)], device)
+
+    def train(self, images: Images) -> None:
+        # A backward pass costs about two forward ones.
+        operations = 3 * self.network.operations_per_image * self.views * len(images)
+        steps = images.steps_per_epoch(self.recipe.batch_size)
+        epochs = self.recipe.epochs or affordable_epochs(operations, steps, self.machine.is_gpu)
+        rest = nn.ModuleList([self.network.neck, self.network.head, self.temporary])
+        factor = _PRETRAINED_RATE_FACTOR if self.settings.pretrained else 1
+        modules = [(self.network.backbone, factor), (rest, 1)]
+        recipe = replace(self.recipe, epochs=epochs)
+        self.engine.fit(self.settings.method, modules, images, self.losses, recipe)
+
+    @torch.no_grad()
+    def scores(self, pixels: Pixels, embeddings: Floats) -> Floats:
+        weights, bias = self.served_head()
+        own = ServedEncoder(self.network, self.unit_length)(torch.tensor(pixels))
+        scores: Floats = (own @ weights.T + bias).numpy()
+        return scores
+
+    def export_head(self) -> bytes:
+        weights, bias = (tensor.detach().numpy() for tensor in self.served_head())
+        return linear_head(weights.T, bias)
+
+    def tensors(self) -> Tensors:
+        kept = {f"network.{name}": tensor for name, tensor in self.network.state_dict().items()}
+        kept |= {f"memory.{name}": tensor for name, tensor in self.memory.items()}
+        return {name: tensor.detach().contiguous().numpy() for name, tensor in kept.items()} | {
+            "classes": np.array(self.classes),
+            "batches": np.array(self._batches),
+            "blueprint": np.frombuffer(self._blueprint.model_dump_json().encode(), np.uint8),
+        }
+
+    def _build(self, pretrained: bool) -> Network:
+        name, side = self.settings.backbone, self.settings.image_size
+        assert name
+        assert side
+        weights = find_weights(name) if pretrained else None
+        backbone = Backbone(self._blueprint, side, bool(self.settings.grey), weights)
+        return Network(backbone, side, self.hidden, self.bias)
+
+    def _recipe(self) -> Recipe:
+        recipe = (self.paper if self.is_paper else self.tuned).under(self.settings)
+        if not self.old_classes:
+            return replace(recipe, freeze_norm=False)
+        return replace(
+            recipe,
+            learning_rate=recipe.later_learning_rate or recipe.learning_rate,
+            # The statistics of a single class would spoil every other.
+            freeze_norm=recipe.freeze_norm or len(self.present) == 1,
+        )
+
+
+def _take(saved: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): t for name, t in saved.items() if name.startswith(prefix)}
