@@ -72,13 +72,20 @@ def learn(
     split: str | None = None,
     method: str | None = None,
     encoder: Location | None = None,
+    backbone: Location | None = None,
     epochs: int | None = None,
     device: str | None = None,
     config: Location | None = None,
 ) -> Status:
     """Learns a folder of photos and publishes the model, with or without a running trainer."""
     settings = load_settings(
-        config, home=home, method=method, encoder=_text(encoder), epochs=epochs, device=device
+        config,
+        home=home,
+        method=method,
+        encoder=_text(encoder),
+        backbone=_text(backbone),
+        epochs=epochs,
+        device=device,
     )
     require_trainer()
     photos, skipped = find_photos(Path(folder), label, parse_split(split) if split else None)

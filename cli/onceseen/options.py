@@ -38,7 +38,9 @@ Split = Annotated[
 
 Method = Annotated[
     str | None,
-    Option(metavar="NAME", help="How to learn. A home keeps it.", show_default="prototype"),
+    Option(
+        metavar="NAME", help="One of 'onceseen methods'. A home keeps it.", show_default="prototype"
+    ),
 ]
 Encoder = Annotated[
     str | None,
@@ -46,6 +48,14 @@ Encoder = Annotated[
         metavar="NAME",
         help="A Hugging Face name, a timm model or a folder. A home keeps it.",
         show_default="facebook/dinov2-small",
+    ),
+]
+Backbone = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The network to train: small-cnn, cifar-resnet18, dense or a timm model.",
+        show_default="to suit the images",
     ),
 ]
 Epochs = Annotated[

@@ -54,6 +54,8 @@ def _print_summary(status: Status) -> None:
         say(f"The home keeps {counted(status.kept_images, 'eval image')}, as the encoder moves.")
     if status.waiting_images:
         say(f"Waiting to be learned: {counted(status.waiting_images, 'image')}.")
+    if status.waiting_reason:
+        say(status.waiting_reason)
     records = status.records
     if records.duplicate or records.conflict or records.unreadable:
         say(

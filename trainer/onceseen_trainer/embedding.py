@@ -1,6 +1,7 @@
-"""Embedding images with the very file that edge nodes run."""
+"""Embedding a batch's images."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -65,19 +66,13 @@ class EmbeddingCache:
         self._database.close()
 
 
-class Embedder:
-    """One single-threaded run per core is faster than one run that uses them all."""
-
-    def __init__(
-        self, blobs: Blobs, file: FileRef, threads: int, cache: EmbeddingCache | None
-    ) -> None:
-        self.name = file.sha256
-        self.encoder = OnnxEncoder(blobs.verified_path(file), threads=1)
-        self._threads = threads
+class Embedder(ABC):
+    def __init__(self, name: str, cache: EmbeddingCache | None) -> None:
+        self.name = name
         self._cache = cache
 
-    def each(self, images: Iterable[Pixels]) -> Iterator[Floats]:
-        return map_in_threads(self.encoder.embed, images, self._threads)
+    @abstractmethod
+    def each(self, images: Iterable[Pixels]) -> Iterator[Floats]: ...
 
     def to_file(self, images: SpooledImages, path: Path, description: str) -> RowView:
         embeddings = self._cache.each(self, images) if self._cache else self.each(images.pixels)
@@ -86,3 +81,18 @@ class Embedder:
             file = RowFile(path, embedding.shape, np.float32)
             file.write(slot, embedding)
         return RowView(file, range(len(images)))
+
+
+class OnnxEmbedder(Embedder):
+    """Runs the very file that edge nodes run. One single-threaded run per core is faster than one
+    run that uses them all."""
+
+    def __init__(
+        self, blobs: Blobs, file: FileRef, threads: int, cache: EmbeddingCache | None
+    ) -> None:
+        super().__init__(file.sha256, cache)
+        self.encoder = OnnxEncoder(blobs.verified_path(file), threads=1)
+        self._threads = threads
+
+    def each(self, images: Iterable[Pixels]) -> Iterator[Floats]:
+        return map_in_threads(self.encoder.embed, images, self._threads)

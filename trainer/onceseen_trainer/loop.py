@@ -8,13 +8,16 @@ from datetime import datetime, timezone
 import numpy as np
 from safetensors.numpy import load, save
 
+from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.models.manifest import Encoder, EncoderVariant, Manifest
 from onceseen_protocol.models.runtime import Model, OnnxHead
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Reader
 from onceseen_trainer.check import CHECKED_IMAGES, check_export
-from onceseen_trainer.embedding import Embedder, EmbeddingCache
+from onceseen_trainer.devices import uses_gpu
+from onceseen_trainer.embedding import Embedder, EmbeddingCache, OnnxEmbedder
+from onceseen_trainer.encoders.source import shown_name
 from onceseen_trainer.evaluation.forgetting import (
     summarise,
     with_incremental_average,
@@ -27,7 +30,7 @@ from onceseen_trainer.home.state import KnownClass, State, Update
 from onceseen_trainer.intake.collector import Collector
 from onceseen_trainer.intake.spool import ClosedBatch
 from onceseen_trainer.methods import find_method
-from onceseen_trainer.methods.interface import Batch, Method, Subtractive
+from onceseen_trainer.methods.interface import Batch, Job, Method, Subtractive
 
 
 class Loop:
@@ -46,13 +49,16 @@ class Loop:
         self._settings = settings
         self._cache = cache
         self._hold_out = hold_out
-        self._embedder = Embedder(home.blobs, state.encoder.cpu_file, settings.threads, cache)
+        self._served: OnnxEmbedder | None = None
+        if state.encoder:
+            self._embedder_for(state.encoder)
+        self._on_gpu = _gpu_embedder(state, settings, cache)
         home.sweep(state)
         home.publish(state, recheck=True)
 
     def run(self, readers: Sequence[Reader], drain: bool) -> Iterator[Update]:
         collector = Collector(self._home, readers, self._settings, self._state.preprocessing)
-        while batch := collector.next_batch(drain):
+        while batch := collector.next_batch(drain, self._state.classes_needed):
             if update := self.update(batch):
                 yield update
 
@@ -67,11 +73,16 @@ class Loop:
         version = home.next_version(before)
         classes = _with_batch(before.classes, batch, version)
         tensors = load(home.blobs.read(before.learner)) if before.learner else {}
-        method = find_method(before.learning.method)(before.learning, tensors)
+        method = find_method(before.learning.method).create(before.learning, tensors)
         probes = ProbeSet(home.blobs, before.probes)
 
-        encoder = self._learn(method, batch, classes, probes) if batch.train else before.encoder
-        self._keep_eval_images(method, batch, probes)
+        encoder = before.encoder
+        if batch.train:
+            job = Job(batch.name, version, self._settings, batch.scratch, home.losses_folder)
+            encoder = self._learn(method, batch, classes, probes, job) or encoder
+        assert encoder
+        embedder = self._embedder_for(encoder)
+        self._keep_eval_images(method, batch, probes, embedder)
         state = before.model_copy(update={"encoder": encoder, "probes": probes.probes})
         if not classes:
             log.info("Batch %s has only eval images. They wait for their classes.", batch.name)
@@ -82,7 +93,7 @@ class Loop:
         head_file = home.blobs.add(method.export_head())
         head = OnnxHead(home.blobs.read(head_file))
 
-        measurement = measure(method, head, classes, probes, self._embedder)
+        measurement = measure(method, head, classes, probes, embedder)
         classes = with_new_scores(classes, measurement.scores)
         metrics, means = with_incremental_average(summarise(classes), before.accuracy_over_updates)
 
@@ -100,7 +111,7 @@ class Loop:
             positions=batch.positions,
         )
         samples = (batch.train or batch.eval).pixels[:CHECKED_IMAGES]
-        model = Model(manifest, self._embedder.encoder, head)
+        model = Model(manifest, embedder.encoder, head)
         check_export(model, method, samples, self._settings.threads)
 
         state = state.model_copy(
@@ -129,37 +140,69 @@ class Loop:
         return update
 
     def _learn(
-        self, method: Method, batch: ClosedBatch, classes: Sequence[KnownClass], probes: ProbeSet
-    ) -> Encoder:
-        """Returns the encoder that goes with what the method has learned."""
+        self,
+        method: Method,
+        batch: ClosedBatch,
+        classes: Sequence[KnownClass],
+        probes: ProbeSet,
+        job: Job,
+    ) -> Encoder | None:
+        """Returns the encoder, if the method has moved it."""
         images, embeddings = batch.train, None
         if method.frozen:
-            description = f"Learning {batch.name}"
-            embeddings = self._embedder.to_file(images, batch.embeddings_path, description)
+            assert self._state.encoder
+            embedder = self._on_gpu or self._embedder_for(self._state.encoder)
+            embeddings = embedder.to_file(images, batch.scratch, f"Learning {batch.name}")
             if self._hold_out and isinstance(method, Subtractive):
                 probes.add_held_out(images, embeddings)
         indices = {known.name: index for index, known in enumerate(classes)}
         targets = np.array([indices[label] for label in images.labels], np.int64)
-        moved = method.learn(Batch(list(indices), targets, images.pixels, embeddings))
+        moved = method.learn(Batch(list(indices), targets, images.pixels, embeddings, job))
         if moved is None:
-            return self._state.encoder
+            return None
         # Only a method that trains a network pays for importing torch.
         from onceseen_trainer.encoders.export import export_float
 
         height, width, _ = images.pixels.row_shape
         file = self._home.blobs.add(export_float(moved, height, width))
-        self._embedder = Embedder(self._home.blobs, file, self._settings.threads, self._cache)
-        variant = EncoderVariant(precision="float32", file=file)
-        return self._state.encoder.model_copy(update={"variants": [variant]})
+        return Encoder(
+            name=shown_name(self._state.learning.backbone or self._state.learning.encoder),
+            identity=file.sha256,
+            variants=[EncoderVariant(precision="float32", file=file)],
+        )
 
-    def _keep_eval_images(self, method: Method, batch: ClosedBatch, probes: ProbeSet) -> None:
+    def _embedder_for(self, encoder: Encoder) -> OnnxEmbedder:
+        file, threads = encoder.cpu_file, self._settings.threads
+        if self._served is None or self._served.name != file.sha256:
+            self._served = OnnxEmbedder(self._home.blobs, file, threads, self._cache)
+        return self._served
+
+    def _keep_eval_images(
+        self, method: Method, batch: ClosedBatch, probes: ProbeSet, embedder: Embedder
+    ) -> None:
         cap = self._state.learning.probe_images
         images, embeddings = probes.contenders(batch.eval, cap), None
         if method.frozen:
-            probes.replace_pixels(self._embedder)
-            description = f"Measuring {batch.name}"
-            embeddings = self._embedder.to_file(images, batch.embeddings_path, description)
+            probes.replace_pixels(embedder)
+            embeddings = embedder.to_file(images, batch.scratch, f"Measuring {batch.name}")
         probes.add_eval(images, embeddings, cap)
+
+
+def _gpu_embedder(
+    state: State, settings: Settings, cache: EmbeddingCache | None
+) -> Embedder | None:
+    if find_method(state.learning.method).trains_network or not uses_gpu(settings.device):
+        return None
+    from onceseen_trainer.encoders.on_gpu import TorchEmbedder
+    from onceseen_trainer.training.machine import Machine
+
+    try:
+        return TorchEmbedder(state, Machine.of(settings), cache)
+    except OnceseenError as error:
+        if settings.device == "cuda":
+            raise
+        log.warning("Embedding on the CPU, with the home's own copy of the encoder. %s", error)
+        return None
 
 
 def _with_batch(

@@ -19,11 +19,11 @@ from onceseen_protocol.streams import open_reader
 from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import Reader
 from onceseen_protocol.text import counted, percent
-from onceseen_trainer.home.home import Home, HomeBusyError
+from onceseen_trainer.home.home import DATABASE, Home, HomeBusyError
 from onceseen_trainer.home.setup import check_settings, set_up
 from onceseen_trainer.home.state import Update
 from onceseen_trainer.loop import Loop
-from onceseen_trainer.methods import NOT_INCREMENTAL
+from onceseen_trainer.methods import find_method
 from onceseen_trainer.metrics import HomeMetrics
 
 DEFAULT_PORT = 8001
@@ -40,14 +40,18 @@ def train(settings: Settings, once: bool) -> None:
             group = settings.kafka_group or f"onceseen-{home.id[:12]}"
             reader = open_reader(settings.stream, settings, group, create_folder=not once)
             readers[reader.id] = stack.enter_context(closing(reader))
+        check_settings(home.state(), settings)
         if settings.port is not None or not once:
             port = DEFAULT_PORT if settings.port is None else settings.port
             url = stack.enter_context(serving(_app(home), settings.host, port))
             log.info("Serving models and /metrics at %s", url)
-        loop = Loop(home, set_up(home, settings), settings)
+        state = set_up(home, settings)
+        loop = Loop(home, state, settings) if state else None
         if not once:
             log.info("Waiting for images on %s", settings.stream or queue.name)
-        for update in loop.run(list(readers.values()), drain=once):
+        if not loop and (state := set_up(home, settings, list(readers.values()), wait=not once)):
+            loop = Loop(home, state, settings)
+        for update in loop.run(list(readers.values()), drain=once) if loop else ():
             log.info("%s", _describe(update))
 
 
@@ -76,10 +80,11 @@ def learn(
 
 
 def _check_live(settings: Settings) -> None:
-    check_settings(None, settings)
-    if settings.method in NOT_INCREMENTAL:
+    if not (settings.home / DATABASE).exists():
+        check_settings(None, settings)
+    if find_method(settings.method).replay_only:
         raise OnceseenError(
-            f"'{settings.method}' keeps all its training data, so it is only a reference point "
+            f"'{settings.method}' keeps its training data, so it is only a reference point "
             "for 'onceseen replay'. Choose another --method."
         )
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from onceseen_protocol.database import transaction
 from onceseen_protocol.models.manifest import Metrics, ProbeKind
 from onceseen_trainer.evaluation.forgetting import summarise
-from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.home import AWAITING_SECOND_CLASS, Home
 from onceseen_trainer.home.state import KnownClass, Update
 
 _HISTORY_LENGTH = 100
@@ -63,6 +63,8 @@ class Status(Metrics):
     records: RecordCounts
     skipped: list[SkippedRecord]
     waiting_images: int
+    # Why they wait, if not just for their batch to close.
+    waiting_reason: str | None = None
     # Eval images whose pixels are kept, because the method still moves its encoder.
     kept_images: int = 0
     # Labels that have eval images and no training image, which often means a misspelling.
@@ -81,12 +83,13 @@ def read_status(path: Path) -> Status:
             records=RecordCounts(**dict(query("SELECT * FROM outcomes").fetchall())),
             skipped=[SkippedRecord(**row) for row in query("SELECT * FROM skipped ORDER BY id")],
             waiting_images=query("SELECT coalesce(sum(spooled), 0) FROM batches").fetchone()[0],
+            waiting_reason=AWAITING_SECOND_CLASS if home.awaits_second_class() else None,
         )
     if state is None:
         return status
-    details = {
+    details: dict[str, object] = {
         "method": state.learning.method,
-        "encoder": state.encoder.name,
+        "encoder": state.encoder.name if state.encoder else None,
         "classes": [_class_status(known) for known in state.classes],
         "batches": [
             _batch_status(list(group))

@@ -12,9 +12,10 @@ from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
 from onceseen.predicting import predict_files
 from onceseen.tables import print_history, print_status
-from onceseen.terminal import stdout
+from onceseen.terminal import print_table, stdout
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted
+from onceseen_trainer.methods import METHODS
 
 
 @app.command(epilog=examples("demo", "demo photos/"))
@@ -43,6 +44,7 @@ def learn(
     split: options.Split = None,
     method: options.Method = None,
     encoder: options.Encoder = None,
+    backbone: options.Backbone = None,
     epochs: options.Epochs = None,
     device: options.Device = None,
     config: options.Config = None,
@@ -57,6 +59,7 @@ def learn(
             split=split,
             method=method,
             encoder=encoder,
+            backbone=backbone,
             epochs=epochs,
             device=device,
             config=config,
@@ -112,6 +115,7 @@ def train(
     ] = None,
     method: options.Method = None,
     encoder: options.Encoder = None,
+    backbone: options.Backbone = None,
     epochs: options.Epochs = None,
     device: options.Device = None,
     config: options.Config = None,
@@ -125,6 +129,7 @@ def train(
         port=port,
         method=method,
         encoder=encoder,
+        backbone=backbone,
         epochs=epochs,
         device=device,
     )
@@ -184,3 +189,20 @@ def status(
         print(json.dumps(found.model_dump(mode="json")))
     else:
         print_status(found)
+
+
+@app.command(epilog=examples("methods"))
+def methods() -> None:
+    """List the ways to learn."""
+    print_table(
+        ["Method", "Encoder", "Runs in", "What it does"],
+        (
+            [
+                name,
+                "trained" if m.trains_network else "frozen",
+                "replay" if m.replay_only else "all",
+                m.summary,
+            ]
+            for name, m in METHODS.items()
+        ),
+    )

@@ -150,12 +150,15 @@ def replay(
         int | None, Option(metavar="N", min=1, help="Test on at most N images of each class.")
     ] = None,
     encoder: options.Encoder = None,
+    backbone: options.Backbone = None,
     epochs: options.Epochs = None,
     device: options.Device = None,
     config: options.Config = None,
 ) -> None:
     """Compare methods offline, on a recorded stream or a data set."""
-    settings = load_settings(config, method=method, encoder=encoder, epochs=epochs, device=device)
+    settings = load_settings(
+        config, method=method, encoder=encoder, backbone=backbone, epochs=epochs, device=device
+    )
     require_trainer()
     from onceseen.scores import print_comparisons
     from onceseen_trainer.replay import driver

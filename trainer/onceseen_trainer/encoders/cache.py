@@ -12,7 +12,7 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import is_intact
 from onceseen_protocol.models.manifest import Encoder, EncoderVariant
 from onceseen_protocol.progress import log
-from onceseen_trainer.encoders.source import find_weights, identify
+from onceseen_trainer.encoders.source import find_weights, identify, shown_name
 
 INDEX = "export.json"
 
@@ -43,9 +43,7 @@ def exported_encoder(name: str, cache_dir: Path) -> CachedEncoder:
             log.info("Exporting %s to ONNX. This happens once, and takes about a minute.", name)
             _export(name, weights, folder)
             index = ExportIndex.model_validate_json((folder / INDEX).read_bytes())
-    # A manifest is published, so it does not carry the path of a local folder.
-    shown = Path(name).resolve().name if Path(name).expanduser().is_dir() else name
-    encoder = Encoder(name=shown, identity=identity, variants=index.variants)
+    encoder = Encoder(name=shown_name(name), identity=identity, variants=index.variants)
     return CachedEncoder(encoder, index.width, index.height, folder)
 
 

@@ -31,6 +31,12 @@ def find_weights(name: str) -> Path:
     return folder
 
 
+def shown_name(name: str) -> str:
+    """Manifests and results are published, so they do not carry the path of a local folder."""
+    is_folder = name.startswith((".", "/", "~")) or Path(name).is_dir()
+    return Path(name).expanduser().resolve().name if is_folder else name
+
+
 def identify(folder: Path) -> str:
     """The same for the same weights and preprocessing, wherever they came from."""
     try:

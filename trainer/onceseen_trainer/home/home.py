@@ -13,6 +13,9 @@ from onceseen_trainer.home.state import State, Update
 
 FORMAT_VERSION = 1
 DATABASE = "home.db"
+AWAITING_SECOND_CLASS = (
+    "Waiting for training images of two classes: a new network cannot learn from one alone."
+)
 
 
 class HomeBusyError(OnceseenError):
@@ -48,6 +51,7 @@ class Home:
         self.path = path
         self.queue_folder = path / "stream"
         self.spool_folder = path / "spool"
+        self.losses_folder = path / "losses"
         self.blobs = Blobs(path / "state")
         self.store = FolderStore(path / "models")
         self.database = open_database(path / DATABASE, FORMAT_VERSION, _schema())
@@ -72,9 +76,20 @@ class Home:
         return positions
 
     def has_learned_up_to(self, stream: str, offset: int) -> bool:
+        """Or has taken it all, and can do no more for now."""
         with transaction(self.database, write=False):
             waiting = self.database.execute("SELECT 1 FROM batches WHERE stream = ?", [stream])
-            return not waiting.fetchall() and self.positions().get(stream, {}).get(0, 0) >= offset
+            settled = not waiting.fetchall() or self.awaits_second_class()
+            return settled and self.positions().get(stream, {}).get(0, 0) >= offset
+
+    def awaits_second_class(self) -> bool:
+        state = self.state()
+        if not (state and state.classes_needed):
+            return False
+        query = "SELECT count(DISTINCT CASE split WHEN 'train' THEN label END), count(closed)"
+        query += " FROM images JOIN batches ON batch = id"
+        classes, closed = self.database.execute(query).fetchone()
+        return bool(closed and classes < state.classes_needed)
 
     def commit(self, state: State, batch: int | None = None, update: Update | None = None) -> None:
         """One transaction swaps the batch for the state that has learned it. The stream positions
@@ -121,7 +136,10 @@ class Home:
         release = state.release
         if release is None or self.store.highest_version() > release.manifest.version:
             return
-        for file in (*(variant.file for variant in state.encoder.variants), release.manifest.head):
+        for file in (
+            *(variant.file for variant in release.manifest.encoder.variants),
+            release.manifest.head,
+        ):
             self.store.add_file(file, self.blobs.chunks(file), recheck)
         self.store.publish(release)
 

@@ -1,47 +1,90 @@
 """Giving a new home its learning settings, and holding an old one to them."""
 
+from collections.abc import Sequence
+
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import Preprocessing
+from onceseen_protocol.progress import log
 from onceseen_protocol.settings import LearningSettings, Settings
+from onceseen_protocol.streams.interface import Reader
+from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.encoders.cache import exported_encoder
 from onceseen_trainer.encoders.source import find_weights, identify
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.state import State
+from onceseen_trainer.intake.preview import preview
 from onceseen_trainer.methods import find_method
 
+# They do not change what the state means, and they are the way out of a failed update.
+ADJUSTABLE = {"epochs", "batch_size", "learning_rate", "later_learning_rate"}
 
-def set_up(home: Home, settings: Settings) -> State:
-    """Needs the home's lock."""
+
+def set_up(
+    home: Home, settings: Settings, readers: Sequence[Reader] = (), wait: bool = False
+) -> State | None:
+    """Needs the home's lock. A network is chosen to suit the readers' first images, so until there
+    are some, its method has no state."""
     state = home.state()
     check_settings(state, settings)
     if state:
-        return state
-    cached = exported_encoder(settings.encoder, settings.cache_dir)
-    for variant in cached.encoder.variants:
-        home.blobs.copy_from(Blobs(cached.folder), variant.file)
-    state = State(
-        learning=LearningSettings.model_validate(settings.model_dump()),
-        preprocessing=Preprocessing(width=cached.width, height=cached.height, crop=settings.crop),
-        encoder=cached.encoder,
-    )
-    home.commit(state)
+        given = settings.model_dump(include=ADJUSTABLE & settings.model_fields_set)
+        state = state.model_copy(update={"learning": state.learning.model_copy(update=given)})
+    elif not find_method(settings.method).trains_network:
+        cached = exported_encoder(settings.encoder, settings.cache_dir)
+        for variant in cached.encoder.variants:
+            home.blobs.copy_from(Blobs(cached.folder), variant.file)
+        size = Preprocessing(width=cached.width, height=cached.height, crop=settings.crop)
+        state = State(learning=_learning(settings), preprocessing=size, encoder=cached.encoder)
+    elif chosen := with_network_chosen(settings, readers, wait):
+        assert chosen.image_size
+        size = Preprocessing(width=chosen.image_size, height=chosen.image_size, crop=settings.crop)
+        state = State(learning=_learning(chosen), preprocessing=size, encoder=None)
+    if state and state != home.state():
+        home.commit(state)
     return state
 
 
+def with_network_chosen(
+    settings: Settings, readers: Sequence[Reader], wait: bool
+) -> Settings | None:
+    if not (glimpses := preview(readers, wait)):
+        return None
+    from onceseen_trainer.training.choices import chosen_for, describe
+
+    chosen = chosen_for(glimpses, settings, find_method(settings.method).generates_images)
+    if chosen != settings:
+        log.info("%s", describe(chosen))
+    return chosen
+
+
+def _learning(settings: Settings) -> LearningSettings:
+    return LearningSettings.model_validate(settings.model_dump())
+
+
 def check_settings(state: State | None, settings: Settings) -> None:
-    find_method(settings.method)
-    if settings.device == "cuda":
-        raise OnceseenError("No method runs on a GPU in this release. Leave out --device.")
+    method = find_method(settings.method)
+    uses_gpu(settings.device)
     if state is None:
+        if method.trains_network:
+            from onceseen_trainer.training.choices import check_backbone
+
+            check_backbone(settings)
         return
-    for name in sorted(settings.model_fields_set & LearningSettings.model_fields.keys()):
+    fixed = LearningSettings.model_fields.keys() - ADJUSTABLE
+    for name in sorted(settings.model_fields_set & fixed, key=lambda n: (n != "method", n)):
         kept, given = getattr(state.learning, name), getattr(settings, name)
         if kept == given:
             continue
-        if name == "encoder" and identify(find_weights(given)) == state.encoder.identity:
+        if name == "encoder" and _is_same_encoder(state, given):
             continue
         raise OnceseenError(
-            f"{settings.home} was made with {name} = {kept}, and cannot change to {given}. "
-            "Leave the setting out, or choose a new --home."
+            f"{settings.home} was made with {name} = {'unset' if kept is None else kept}, and "
+            f"cannot change to {given}. Leave the setting out, or start a new home with --home DIR."
         )
+
+
+def _is_same_encoder(state: State, name: str) -> bool:
+    if state.encoder is None or find_method(state.learning.method).trains_network:
+        return False
+    return identify(find_weights(name)) == state.encoder.identity

@@ -59,7 +59,8 @@ class RunningMean(_Frozen):
 class State(_Frozen):
     learning: LearningSettings
     preprocessing: Preprocessing
-    encoder: Encoder
+    # None until a method that trains a network has learned its first batch.
+    encoder: Encoder | None
     learner: FileRef | None = None
     # In order of arrival, which is the order of the head's scores.
     classes: list[KnownClass] = Field(default_factory=list)
@@ -75,8 +76,13 @@ class State(_Frozen):
             return None
         return Release(Manifest.model_validate_json(self.manifest), self.manifest.encode())
 
+    @property
+    def classes_needed(self) -> int:
+        """In the next batch. A new network learns nothing from one class alone."""
+        return 0 if self.encoder else 2
+
     def files(self) -> list[FileRef]:
-        files = [variant.file for variant in self.encoder.variants]
+        files = [variant.file for variant in self.encoder.variants] if self.encoder else []
         files += [probe.file for probe in self.probes.values()]
         if self.learner:
             files.append(self.learner)

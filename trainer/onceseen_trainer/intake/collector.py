@@ -15,7 +15,7 @@ from onceseen_protocol.progress import log
 from onceseen_protocol.records import LabelledImage, Seal, Split, parse_record
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Delivery, Reader
-from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.home import AWAITING_SECOND_CLASS, Home
 from onceseen_trainer.intake.batches import UNNAMED, OpenBatches
 from onceseen_trainer.intake.spool import ClosedBatch, Spool
 
@@ -48,13 +48,17 @@ class Collector:
         self._spool = Spool(home, preprocessing)
         self._streams = [(reader, OpenBatches(home, reader.id, settings)) for reader in readers]
         self._unavailable: set[str] = set()
+        self._said_why = False
         for reader in readers:
             reader.seek(home.positions().get(reader.id, {}))
             self._acknowledge(reader)
 
-    def next_batch(self, drain: bool) -> ClosedBatch | None:
+    def next_batch(self, drain: bool, classes_needed: int) -> ClosedBatch | None:
         """Waits for a batch. When draining, gives None once the streams have no more."""
-        while (batch := self._spool.next_closed()) is None:
+        while (batch := self._spool.next_closed(classes_needed)) is None:
+            if classes_needed and not self._said_why and self._home.awaits_second_class():
+                log.info("%s", AWAITING_SECOND_CLASS)
+                self._said_why = True
             if any([self._poll(reader, batches, drain) for reader, batches in self._streams]):  # noqa: C419
                 continue
             if drain and all(reader.caught_up() for reader, _ in self._streams):
@@ -62,7 +66,7 @@ class Collector:
                     for _, batches in self._streams:
                         for unfinished in batches.all():
                             batches.close(unfinished)
-                return self._spool.next_closed()
+                return self._spool.next_closed(classes_needed)
             time.sleep(_IDLE_SECONDS)
         return batch
 

@@ -27,7 +27,7 @@ def preview(readers: Sequence[Reader], wait: bool) -> list[Glimpse]:
     """Takes nothing from the streams. Empty if they hold no image and there is no waiting."""
     for reader in readers:
         reader.seek({})
-    while True:
+    while readers:
         deliveries = []
         try:
             for reader in readers:
@@ -39,8 +39,9 @@ def preview(readers: Sequence[Reader], wait: bool) -> list[Glimpse]:
             return glimpses
         if not deliveries:
             if not wait and all(reader.caught_up() for reader in readers):
-                return []
+                break
             time.sleep(_IDLE_SECONDS)
+    return []
 
 
 def _glimpse(delivery: Delivery) -> Glimpse | None:

@@ -1,12 +1,14 @@
 """Decoded images on disk, from their arrival until their batch is committed."""
 
 import json
+import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from onceseen_protocol.database import transaction
 from onceseen_protocol.files import sync_to_disk
 from onceseen_protocol.images import Pixels, Preprocessing
 from onceseen_protocol.records import Split
@@ -31,8 +33,8 @@ class ClosedBatch:
     positions: dict[str, dict[int, int]]
     train: SpooledImages
     eval: SpooledImages
-    # Deleted with the batch.
-    embeddings_path: Path
+    # Files with this name and any suffix are deleted with the batch.
+    scratch: Path
 
 
 class Spool:
@@ -67,12 +69,42 @@ class Spool:
             sync_to_disk(path)
         self._unsynced.clear()
 
-    def next_closed(self) -> ClosedBatch | None:
-        batch = self._database.execute(
-            "SELECT * FROM batches WHERE closed IS NOT NULL ORDER BY closed LIMIT 1"
-        ).fetchone()
-        if batch is None:
+    def next_closed(self, classes_needed: int) -> ClosedBatch | None:
+        """Batches with too few classes wait, and are joined by those that follow."""
+        query = "SELECT * FROM batches WHERE closed IS NOT NULL ORDER BY closed"
+        closed, labels = self._database.execute(query).fetchall(), set()
+        for batch in closed:
+            query = "SELECT DISTINCT label FROM images WHERE batch = ? AND split = 'train'"
+            labels |= {row[0] for row in self._database.execute(query, [batch["id"]])}
+            if len(labels) >= classes_needed:
+                break
+        else:
             return None
+        for later in closed[1 : closed.index(batch) + 1]:
+            self._join(closed[0]["id"], later)
+        return self._closed_batch(closed[0]["id"])
+
+    def _join(self, first: int, later: sqlite3.Row) -> None:
+        execute = self._database.execute
+        with transaction(self._database):
+            start = execute("SELECT spooled FROM batches WHERE id = ?", [first]).fetchone()[0]
+            rows = RowView(self._file(later["id"]), range(later["spooled"]))
+            for slot, pixels in enumerate(rows, start):
+                self._file(first).write(slot, pixels)
+                self._unsynced.add(self._file(first).path)
+            self.sync()
+            execute(
+                "UPDATE images SET batch = ?, slot = slot + ? WHERE batch = ?",
+                [first, start, later["id"]],
+            )
+            execute(
+                "UPDATE batches SET spooled = ?, positions = ? WHERE id = ?",
+                [start + len(rows), later["positions"], first],
+            )
+            execute("DELETE FROM batches WHERE id = ?", [later["id"]])
+
+    def _closed_batch(self, batch_id: int) -> ClosedBatch:
+        batch = self._database.execute("SELECT * FROM batches WHERE id = ?", [batch_id]).fetchone()
         positions = {
             stream: {int(partition): offset for partition, offset in offsets.items()}
             for stream, offsets in json.loads(batch["positions"]).items()
@@ -83,7 +115,7 @@ class Spool:
             positions,
             self._images(batch["id"], "train"),
             self._images(batch["id"], "eval"),
-            self._folder / f"{batch['id']}.embeddings",
+            self._folder / str(batch["id"]),
         )
 
     def _images(self, batch: int, split: Split) -> SpooledImages:

@@ -13,6 +13,8 @@ class MethodEntry:
     # Its module and class.
     place: str
     summary: str
+    # Where the paper's version is, if it differs in more than its recipe.
+    paper_place: str | None = None
     trains_network: bool = True
     generates_images: bool = False
     keeps_images: bool = False
@@ -24,7 +26,8 @@ class MethodEntry:
 
     def create(self, settings: LearningSettings, tensors: Tensors) -> Method:
         """Given no tensors, a method starts from nothing."""
-        factory = resolve_name(self.place if "." in self.place else f"{__name__}.{self.place}")
+        place = (settings.variant == "paper" and self.paper_place) or self.place
+        factory = resolve_name(f"{__name__}.{place}")
         method: Method = factory(settings, tensors) if self.trains_network else factory(tensors)
         return method
 
@@ -37,7 +40,12 @@ METHODS = {
     "pass": MethodEntry("pass_:Pass", "Rotations, noisy class means, distillation"),
     "il2a": MethodEntry("il2a:Il2a", "Mixed classes, covariances, distillation"),
     "afc-po": MethodEntry("afc_po:AfcPo", "Soft labels, held weights"),
-    "vae": MethodEntry("vae:create", "Rehearses generated images", generates_images=True),
+    "vae": MethodEntry(
+        "conditional_vae:ConditionalVae",
+        "Rehearses generated images",
+        paper_place="vae:Vae",
+        generates_images=True,
+    ),
     "finetune": MethodEntry("finetune:Finetune", "Baseline: does nothing against forgetting"),
     "ewc": MethodEntry("ewc:Ewc", "Baseline: holds weights by Fisher information"),
     "scp": MethodEntry("scp:Scp", "Baseline: holds weights by the mean output"),

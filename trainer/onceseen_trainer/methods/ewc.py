@@ -25,7 +25,9 @@ class Ewc(Finetune):
     def losses(self, step: Step) -> Terms:
         terms = super().losses(step)
         if self.old_classes:
-            terms["held_weights"] = (self.settings.penalty or self.weight) / 2 * self.anchors.penalty()
+            terms["held_weights"] = (
+                (self.settings.penalty or self.weight) / 2 * self.anchors.penalty()
+            )
         return terms
 
     def remember(self, images: Images) -> None:

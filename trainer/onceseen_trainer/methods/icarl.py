@@ -27,9 +27,14 @@ class Icarl(Joint):
         return terms
 
     def remember(self, images: Images) -> None:
-        targets, share = self.training_images.targets, max(self.settings.exemplars // self.classes, 1)
+        targets, share = (
+            self.training_images.targets,
+            max(self.settings.exemplars // self.classes, 1),
+        )
         kept, means = [], []
-        for target, features in by_class(normalize(self.features_of(self.training_images)), targets):
+        for target, features in by_class(
+            normalize(self.features_of(self.training_images)), targets
+        ):
             # Kept images are in the order of their herding, so the first are the best.
             is_new = target in images.targets
             chosen = herd(features, share) if is_new else list(range(len(features)))[:share]

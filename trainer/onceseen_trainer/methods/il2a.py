@@ -1,8 +1,8 @@
 """IL2A: class-incremental learning via dual augmentation (Zhu et al., NeurIPS 2021).
 
 A blend of two classes is a class of its own while their batch is learned. Old classes are rehearsed
-as Gaussians, through a bound on the expected loss. The constants and the paper's recipe are those of
-the authors' CIFAR-100 code.
+as Gaussians, through a bound on the expected loss. The constants and the paper's recipe are those
+of the authors' CIFAR-100 code.
 """
 
 import torch

@@ -38,8 +38,12 @@ class Pass(NetworkMethod):
             old = torch.randint(self.old_classes, [self.recipe.batch_size], device=device)
             means = self.memory["means"][old]
             logits = self.network.logits(means + self.memory["radius"] * torch.randn_like(means))
-            terms["prototypes"] = PROTOTYPE_WEIGHT * cross_entropy(logits / TEMPERATURE, TURNS * old)
-            terms["drift"] = DRIFT_WEIGHT * feature_drift(features, self.old_features(turned), count)
+            terms["prototypes"] = PROTOTYPE_WEIGHT * cross_entropy(
+                logits / TEMPERATURE, TURNS * old
+            )
+            terms["drift"] = DRIFT_WEIGHT * feature_drift(
+                features, self.old_features(turned), count
+            )
         return terms
 
     def remember(self, images: Images) -> None:

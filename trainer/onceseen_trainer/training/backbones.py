@@ -116,7 +116,7 @@ class Backbone(nn.Module):
         elif weights:
             self.layers = timm.create_model(f"local-dir:{weights}", pretrained=True, num_classes=0)
         else:
-            arguments = blueprint.arguments | {"num_classes": 0}
+            arguments: dict[str, Any] = blueprint.arguments | {"num_classes": 0}
             self.layers = timm.create_model(blueprint.architecture, **arguments)
 
     def forward(self, images: Tensor) -> Tensor:

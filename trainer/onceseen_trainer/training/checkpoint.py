@@ -31,12 +31,14 @@ class Checkpoint:
         """One line for each epoch that is done. What another recipe left does not count."""
         if not self._path.exists():
             return []
-        with safe_open(self._path, "pt") as file:  # type: ignore[no-untyped-call]
+        with safe_open(self._path, "pt") as file:
             notes = file.metadata()
         if notes["recipe"] != self._recipe:
             return []
         tensors = load_file(self._path)
-        self._module.load_state_dict({name: tensors.pop(name) for name in self._module.state_dict()})
+        self._module.load_state_dict(
+            {name: tensors.pop(name) for name in self._module.state_dict()}
+        )
         parameters = [each for group in self._optimizer.param_groups for each in group["params"]]
         state: dict[int, dict[str, torch.Tensor]] = {}
         for key, tensor in tensors.items():

@@ -21,7 +21,9 @@ _FEWEST_STEPS = 100
 
 def given_backbone(settings: Settings) -> str | None:
     """--encoder names a method's network too, unless it is the frozen default."""
-    return settings.backbone or (settings.encoder if settings.encoder != Settings().encoder else None)
+    return settings.backbone or (
+        settings.encoder if settings.encoder != Settings().encoder else None
+    )
 
 
 def check_backbone(settings: Settings) -> None:
@@ -52,10 +54,12 @@ def chosen_for(glimpses: Sequence[Glimpse], settings: Settings, generates: bool)
     else:
         side = min(blueprint.side, _PHOTO_SIDE_ON_CPU)
     if blueprint.fixed_side and settings.image_size not in (None, side):
-        raise OnceseenError(f"'{backbone}' takes only images of {side} pixels. Leave out image_size.")
+        raise OnceseenError(
+            f"'{backbone}' takes only images of {side} pixels. Leave out image_size."
+        )
     side = settings.image_size or side
     chosen = {"backbone": backbone, "pretrained": pretrained, "image_size": side, "grey": grey}
-    if grey and not settings.augmentation:
+    if grey and not settings.augmentation and not (generates and settings.variant == "paper"):
         # Small grey images are mostly writing, which a mirror spoils.
         chosen["augmentation"] = "shift"
     if side > _SMALL_SIDE and not settings.batch_size:

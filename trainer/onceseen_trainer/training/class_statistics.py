@@ -27,7 +27,9 @@ def add_statistics(
 ) -> None:
     """A class that returns is pooled with what was known of it."""
     width = features.shape[1]
-    shapes = {"counts": (), "means": (width,)} | ({"covariances": (width, width)} if covariance else {})
+    shapes = {"counts": (), "means": (width,)} | (
+        {"covariances": (width, width)} if covariance else {}
+    )
     for name, shape in shapes.items():
         memory[name] = grown(memory.get(name), features, classes, *shape)
     for target, rows in by_class(features, targets):

@@ -72,7 +72,9 @@ class Engine:
         for module in trained.train().modules():
             if recipe.freeze_norm and isinstance(module, nn.modules.batchnorm._BatchNorm):
                 module.eval()
-        scaler = torch.GradScaler(self.machine.device.type, enabled=self.machine.dtype == torch.half)
+        scaler = torch.GradScaler(
+            self.machine.device.type, enabled=self.machine.dtype == torch.half
+        )
         per_epoch = images.steps_per_epoch(recipe.batch_size)
 
         def steps() -> Iterator[None]:
@@ -113,7 +115,7 @@ class Engine:
     ) -> Terms:
         """Nothing here reads a value back, so a GPU never waits for Python."""
         if self.machine.compile:
-            torch.compiler.cudagraph_mark_step_begin()  # type: ignore[no-untyped-call]
+            torch.compiler.cudagraph_mark_step_begin()
         for group in optimizer.param_groups:
             group["lr"] = rate * group["factor"]
         optimizer.zero_grad()

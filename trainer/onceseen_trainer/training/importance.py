@@ -41,7 +41,9 @@ class Anchors:
         sums, count = {name: torch.zeros_like(w) for name, w in self._anchors.items()}, 0
         for output in outputs:
             weights = list(self._weights.values())
-            gradients = torch.autograd.grad(output, weights, retain_graph=True, materialize_grads=True)
+            gradients = torch.autograd.grad(
+                output, weights, retain_graph=True, materialize_grads=True
+            )
             for total, gradient in zip(sums.values(), gradients, strict=True):
                 total += measure(gradient)
             count += 1
@@ -51,4 +53,6 @@ class Anchors:
         """`merge` takes the old importance and the new, after every batch but the first."""
         for name, tensor in new.items():
             is_first = _PREFIX + name not in self._memory
-            self._memory[_PREFIX + name] = tensor if is_first else merge(self.importance[name], tensor)
+            self._memory[_PREFIX + name] = (
+                tensor if is_first else merge(self.importance[name], tensor)
+            )

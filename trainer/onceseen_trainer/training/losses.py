@@ -15,3 +15,16 @@ def feature_drift(features: Tensor, old_features: Tensor, batch_size: int) -> Te
     """PASS's one norm over a whole mini-batch, scaled as if that had the paper's 64 images."""
     drift: Tensor = torch.linalg.vector_norm(features - old_features) * (64 / batch_size) ** 0.5
     return drift
+
+
+def with_margin(features: Tensor, weights: Tensor, targets: Tensor, blend: float) -> Tensor:
+    """L-Softmax's logits (Liu et al., 2016) for a margin of 2: the true class is scored as if its
+    angle were twice as wide. `blend` is how many parts of the plain logit go to one of that."""
+    logits = features @ weights.T
+    plain = logits.gather(1, targets[:, None])
+    lengths = features.norm(dim=1, keepdim=True) * weights[targets].norm(dim=1, keepdim=True)
+    cosine = plain / (lengths + 1e-10)
+    doubled = 2 * cosine.square() - 1
+    # Past a right angle the cosine of twice the angle would rise again.
+    falling = torch.where(cosine >= 0, doubled, -doubled - 2)
+    return logits.scatter(1, targets[:, None], (blend * plain + lengths * falling) / (1 + blend))

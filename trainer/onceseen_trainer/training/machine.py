@@ -1,7 +1,7 @@
 """Where the engine runs, and in which precision."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -43,11 +43,9 @@ class Machine:
 
     def run(self, module: torch.nn.Module, inputs: torch.Tensor) -> torch.Tensor:
         """In mixed precision, if that is on. The result is float32."""
-        if self.dtype == torch.float32:
+        is_mixed = self.dtype != torch.float32
+        with torch.autocast(self.device.type, self.dtype) if is_mixed else nullcontext():
             outputs: torch.Tensor = module(inputs)
-            return outputs
-        with torch.autocast(self.device.type, self.dtype):
-            outputs = module(inputs)
         return outputs.float()
 
 

@@ -95,6 +95,12 @@ class NetworkMethod:
             logits = logits if len(self.present) < 2 else logits + self._absent
         return cross_entropy(logits, targets)
 
+    def epochs_for(self, images: Images, operations_per_image: float) -> int:
+        # A backward pass costs about two forward ones.
+        operations = 3 * operations_per_image * len(images)
+        steps = images.steps_per_epoch(self.recipe.batch_size)
+        return self.recipe.epochs or affordable_epochs(operations, steps, self.machine.is_gpu)
+
     # What the loop calls
 
     def learn(self, batch: Batch) -> nn.Module:
@@ -118,7 +124,9 @@ class NetworkMethod:
             self._blueprint = find_blueprint(self.settings.backbone, bool(self.settings.pretrained))
             self.network = self._build(pretrained=bool(self.settings.pretrained))
         self.old_network = copy.deepcopy(self.network).eval().requires_grad_(False)
-        self.network.grow_head(*(n * self.outputs_per_class for n in (self.old_classes, self.classes)))
+        self.network.grow_head(
+            *(n * self.outputs_per_class for n in (self.old_classes, self.classes))
+        )
         for network in (self.network, self.old_network):
             self.machine.place(network)
             if self.machine.compile:
@@ -133,10 +141,7 @@ class NetworkMethod:
         return Images([(batch.pixels, batch.targets)], device)
 
     def train(self, images: Images) -> None:
-        # A backward pass costs about two forward ones.
-        operations = 3 * self.network.operations_per_image * self.views * len(images)
-        steps = images.steps_per_epoch(self.recipe.batch_size)
-        epochs = self.recipe.epochs or affordable_epochs(operations, steps, self.machine.is_gpu)
+        epochs = self.epochs_for(images, self.network.operations_per_image * self.views)
         rest = nn.ModuleList([self.network.neck, self.network.head, self.temporary])
         factor = _PRETRAINED_RATE_FACTOR if self.settings.pretrained else 1
         modules = [(self.network.backbone, factor), (rest, 1)]

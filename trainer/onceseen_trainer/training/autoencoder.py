@@ -1,0 +1,63 @@
+"""Variational autoencoders for small images, dense or convolutional."""
+
+import torch
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from onceseen_protocol.images import Pixels
+
+LATENTS = 20
+_HIDDEN = 400
+
+
+class Autoencoder(nn.Module):
+    """With `classes`, it learns an offset to its hidden layers for each class."""
+
+    def __init__(self, side: int, grey: bool, convolutional: bool, classes: int = 0) -> None:
+        super().__init__()
+        self.side, self.channels = side, 1 if grey else 3
+        if convolutional:
+            quarter = -(-side // 4)
+            grid = 32 * quarter**2
+            self.encoder = nn.Sequential(
+                *(nn.Conv2d(self.channels, 16, 3, 2, 1), nn.ReLU()),
+                *(nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU()),
+                *(nn.Flatten(), nn.Linear(grid, _HIDDEN)),
+            )
+            self.decoder = nn.Sequential(
+                *(nn.Linear(_HIDDEN, grid), nn.ReLU(), nn.Unflatten(1, (32, quarter, quarter))),
+                *(nn.Conv2d(32, 64, 3, 1, 1), nn.PixelShuffle(2), nn.ReLU()),
+                *(nn.Conv2d(16, 4 * self.channels, 3, 1, 1), nn.PixelShuffle(2)),
+            )
+        else:
+            values = self.channels * side**2
+            self.encoder = nn.Sequential(nn.Flatten(), nn.Linear(values, _HIDDEN))
+            self.decoder = nn.Sequential(
+                nn.Linear(_HIDDEN, values), nn.Unflatten(1, (self.channels, side, side))
+            )
+        self.to_latent = nn.Linear(_HIDDEN, 2 * LATENTS)
+        self.from_latent = nn.Linear(LATENTS, _HIDDEN)
+        self.offsets = nn.Parameter(0.5 * torch.randn(classes, 2, _HIDDEN))
+        with torch.no_grad(), FlopCounterMode(display=False) as counter:
+            self.losses(torch.zeros(1, 3, side, side))
+        self.operations_per_image = counter.get_total_flops()
+
+    def decode(self, latents: Tensor, targets: Tensor | None = None) -> Tensor:
+        hidden = self.from_latent(latents) + (0 if targets is None else self.offsets[targets, 1])
+        images: Tensor = self.decoder(hidden.relu())[..., : self.side, : self.side].sigmoid()
+        return images
+
+    def losses(self, images: Tensor, targets: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The squared error and the divergence from N(0, I), each per image."""
+        images = images.mean(1, keepdim=True) if self.channels == 1 else images
+        hidden = self.encoder(images) + (0 if targets is None else self.offsets[targets, 0])
+        mean, log_variance = self.to_latent(hidden.relu()).chunk(2, dim=1)
+        latents = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
+        error = (self.decode(latents, targets) - images).square().sum()
+        return error / len(images), divergence / len(images)
+
+
+def as_pixels(images: Tensor) -> Pixels:
+    rounded = (images * 255).round().byte().expand(-1, 3, -1, -1)
+    return rounded.permute(0, 2, 3, 1).cpu().numpy()
