@@ -54,12 +54,8 @@ def _print_summary(status: Status) -> None:
         say(f"The home keeps {counted(status.kept_images, 'eval image')}, as the encoder moves.")
     if status.waiting_images:
         say(f"Waiting to be learned: {counted(status.waiting_images, 'image')}.")
-    records = status.records
-    if records.duplicate or records.conflict or records.unreadable:
-        say(
-            f"Records skipped so far: {records.duplicate:,} repeated, {records.conflict:,} in "
-            f"conflict, {records.unreadable:,} unreadable."
-        )
+    if skipped := status.records.skipped_in_words():
+        say(f"Records skipped so far: {skipped}.")
 
 
 def _print_measures(status: Status) -> None:

@@ -54,3 +54,12 @@ def test_mistakes_are_one_line(digits, learned_home):
     assert "no model" in error_line("evaluate", digits)
     arguments = digits / "test" / "0", "--label", "zero", "--home", learned_home
     assert "knows none of these classes: zero" in error_line("evaluate", *arguments)
+    shutil.copytree(digits / "train", "unlabelled-test/train")
+    assert "no labelled test" in error_line("evaluate", "unlabelled-test", "--home", learned_home)
+
+
+def test_the_history_ends_where_old_files_were_cleared_away(digits, learned_home):
+    store = shutil.copytree(learned_home / "models", Path("store"))
+    head = json.loads((store / "versions" / "000002.json").read_text())["head"]["sha256"]
+    (store / "files" / f"{head}.onnx").unlink()
+    assert evaluate(digits, "--models", store)["versions"] == [3, 4, 5]

@@ -58,6 +58,8 @@ def test_ranges_by_offset_and_by_time(stream):
     assert copy(stream, "times") == 10
     with pytest.raises(OnceseenError, match="starts at 10"):
         copy(stream, "offsets", start=0)
+    with pytest.raises(OnceseenError, match="--end is offset 20260301"):
+        copy(stream, end=20260301)
 
 
 def test_partitions_are_merged_by_time(broker):

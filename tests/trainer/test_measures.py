@@ -42,7 +42,7 @@ def test_one_task_has_nothing_to_compare(name):
 def test_what_is_not_measured_is_absent():
     tasks = {"a": None}, {"a": None, "b": (1, 2)}, {"a": None, "b": (0, 2)}
     found = compute_measures(history(*tasks), "task")
-    assert found.accuracy_matrix == [[None], [None, 0.5], [None, 0.0, None]]
+    assert found.accuracy_matrix == [[None], [None, 0.5], [None, 0.0]]
     assert (found.average_incremental_accuracy, found.forgetting) == (0.25, 0.5)
     assert found.first_task_retention is None
 

@@ -43,6 +43,14 @@ class RecordCounts(BaseModel):
     conflict: int = 0
     unreadable: int = 0
 
+    def skipped_in_words(self) -> str | None:
+        if not (self.duplicate or self.conflict or self.unreadable):
+            return None
+        return (
+            f"{self.duplicate:,} repeated, {self.conflict:,} in conflict, "
+            f"{self.unreadable:,} unreadable"
+        )
+
 
 class SkippedRecord(BaseModel):
     position: str

@@ -15,7 +15,7 @@ from onceseen.terminal import say
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
 from onceseen_protocol.records import parse_split
-from onceseen_protocol.sending.folders import find_photos
+from onceseen_protocol.sending.folders import Photo, find_photos, folder_words, without_validation
 from onceseen_protocol.sending.sender import log_skipped
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.streams import open_history, recorder
@@ -48,16 +48,24 @@ def evaluate(
     follower = loaded_follower(settings, threads=1)
     assert follower.model
     log_skipped(skipped)
-    if len({photo.split for photo in photos}) > 1:
-        photos = [photo for photo in photos if photo.split == "eval"]
-        log.info(
-            "Using the %s. For the others, give --split train.", counted(len(photos), "test photo")
-        )
+    photos = photos if split else _test_part(photos, folder)
     found = served.evaluate(follower.model, follower.store, photos, settings.threads)
     if as_json:
         print(json.dumps(found.model_dump(mode="json")))
     else:
         print_evaluation(found)
+
+
+def _test_part(photos: list[Photo], folder: Path) -> list[Photo]:
+    tests = [photo for photo in without_validation(photos, folder) if photo.split == "eval"]
+    if not tests and folder_words(photos[0], folder) & {"train", "training"}:
+        raise OnceseenError(
+            f"{folder} has no labelled test photos. To score its training photos, which flatters a "
+            "model that learned them, give --split train."
+        )
+    if 0 < len(tests) < len(photos):
+        log.info("Using the %s of %d.", counted(len(tests), "test photo"), len(photos))
+    return tests or photos
 
 
 @app.command(
@@ -94,9 +102,8 @@ def record(
             folder,
         )
         done = recorder.record(history, folder, *bounds, follow)
-    say(
-        f"Recorded {counted(done.added, 'record')}. {folder} holds {done.total:,}, images included."
-    )
+    holds = f"{done.total:,}, images included" if done.total else "none: the range is empty"
+    say(f"Recorded {counted(done.added, 'record')}. {folder} holds {holds}.")
 
 
 @app.command(
@@ -117,7 +124,7 @@ def replay(
     ],
     out: Out,
     method: Annotated[
-        str | None,
+        list[str] | None,
         Option(
             metavar="NAME,...",
             help="The methods to compare.",
@@ -132,7 +139,8 @@ def replay(
         int | None, Option(metavar="N", min=0, help="Learn N classes first, before the tasks.")
     ] = None,
     seed: Annotated[
-        str | None, Option(metavar="S,...", help="One run for each seed.", show_default="1993")
+        list[str] | None,
+        Option(metavar="S,...", help="One run for each seed.", show_default="1993"),
     ] = None,
     order: Annotated[
         str | None,
@@ -155,14 +163,17 @@ def replay(
     config: options.Config = None,
 ) -> None:
     """Compare methods offline, on a recorded stream or a data set."""
-    settings = load_settings(config, method=method, encoder=encoder, epochs=epochs, device=device)
+    methods, seeds = (",".join(given) if given else None for given in (method, seed))
+    settings = load_settings(config, method=methods, encoder=encoder, epochs=epochs, device=device)
     require_trainer()
     from onceseen.scores import print_comparisons
     from onceseen_trainer.replay import driver
     from onceseen_trainer.replay.tasks import Cutting, parse_seeds
 
     cutting = Cutting(tasks, base, order, images_per_class, test_images_per_class)
-    print_comparisons(driver.replay(source, out.expanduser(), cutting, parse_seeds(seed), settings))
+    print_comparisons(
+        driver.replay(source, out.expanduser(), cutting, parse_seeds(seeds), settings)
+    )
     _point_to_report(out)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from onceseen_protocol.errors import BadImageError, BadRecordError, OnceseenError
@@ -87,8 +88,20 @@ def find_photos(
     else:
         raise OnceseenError(f"{folder} is a file. Name a folder, or give its class with --label.")
     if not photos:
-        raise OnceseenError(f"Found no photos to send in {folder}. {_advice(scan.skipped)}")
+        raise OnceseenError(f"Found no photos in {folder}. {_advice(scan.skipped)}")
     return photos, scan.skipped
+
+
+def folder_words(photo: Photo, root: Path) -> set[str]:
+    """The folders on the way to a photo, apart from its class's."""
+    names = photo.path.relative_to(root).parts[:-1]
+    return {name.strip().lower() for name in names} - {photo.label.lower()}
+
+
+def without_validation(photos: list[Photo], root: Path) -> list[Photo]:
+    """Where there are both, a figure is of the test photos alone."""
+    kept = [p for p in photos if p.split == "train" or folder_words(p, root) & {"test", "testing"}]
+    return kept if any(photo.split == "eval" for photo in kept) else photos
 
 
 def _photos_by_layout(scan: Scan, root: Path, wanted: Split | None) -> list[Photo]:
@@ -102,6 +115,7 @@ def _photos_by_layout(scan: Scan, root: Path, wanted: Split | None) -> list[Phot
                 for folder in scan.subfolders(top):
                     photos += _class_photos(scan, folder, split, wanted)
         return photos
+    _refuse_misnamed_splits(tops)
     if len(tops) == 1 and not _holds_images(tops[0]):
         inner = Scan().subfolders(tops[0])
         # An unpacked archive wraps everything in one folder.
@@ -142,6 +156,19 @@ def _are_splits(folders: list[Path]) -> bool:
     return len(with_classes) > 1 or (len(with_classes) == 1 and not others_hold_images)
 
 
+def _refuse_misnamed_splits(folders: list[Path]) -> None:
+    def named(*words: str) -> list[Path]:
+        return [folder for folder in folders if any(word in folder.name.lower() for word in words)]
+
+    for train, test in product(named("train"), named("test", "val")):
+        inner = [{each.name for each in Scan().subfolders(folder)} for folder in (train, test)]
+        if train != test and inner[0] & inner[1] and not _holds_images(train):
+            raise OnceseenError(
+                f"{train} and {test} have the same sub-folders, so they look like a training and "
+                "a test part, not two classes. Rename them to train and test."
+            )
+
+
 def _holds_images(folder: Path) -> bool:
     scan = Scan()
     return any(any(scan.images_under(e)) for e in scan.entries(folder) if not e.is_dir())
@@ -160,6 +187,6 @@ def _advice(skipped: list[Skipped]) -> str:
     if loose := reasons["an image outside any class folder"]:
         return (
             f"It has {counted(loose, 'image')} outside any class folder: "
-            "make one sub-folder per class, or name their class with --label."
+            "make one sub-folder per class, or, except in a replay, name their class with --label."
         )
     return "It needs one sub-folder of photos per class, or train/ and test/ that each have them."

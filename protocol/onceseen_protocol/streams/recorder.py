@@ -78,11 +78,12 @@ def record(
 
 def _check_range(stream: History, start: Bound | None, end: Bound | None) -> None:
     newest = max(offsets.stop for offsets in stream.held().values())
-    if isinstance(start, int) and start > newest:
-        raise OnceseenError(
-            f"--start is offset {start}, and {stream.name} ends at offset {newest}. "
-            "Write a time as 2026-03-01T14:30."
-        )
+    for flag, bound in {"--start": start, "--end": end}.items():
+        if isinstance(bound, int) and bound > newest:
+            raise OnceseenError(
+                f"{flag} is offset {bound}, and {stream.name} ends at offset {newest}. "
+                "Write a time as 2026-03-01T14:30."
+            )
     if start is not None and type(start) is type(end) and start >= end:  # type: ignore[operator]
         raise OnceseenError("--start must come before --end.")
 

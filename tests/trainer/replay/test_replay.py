@@ -122,7 +122,18 @@ def test_a_killed_replay_continues_and_a_second_is_refused(whole, digits, tmp_pa
 
 def test_the_command_leaves_two_files_and_touches_no_home(digits, tmp_path):
     done = run(
-        "replay", digits / "train", "--out", "out", "--base", 4, "--tasks", 3, "--seed", "1,2"
+        "replay",
+        digits / "train",
+        "--out",
+        "out",
+        "--base",
+        4,
+        "--tasks",
+        3,
+        "--seed",
+        1,
+        "--seed",
+        2,
     )
     assert "1 task of 4 classes, then 3 tasks of 2 classes" in done.stdout
     assert {"prototype", "nearest-mean", "linear*", "seeded"} <= set(done.stdout.split())
@@ -136,6 +147,9 @@ def test_the_command_leaves_two_files_and_touches_no_home(digits, tmp_path):
     assert (len(first["accuracy"]), first["accuracy"][-1]) == (4, first["final_accuracy"])
     assert first["class_order"] == [str(n) for n in np.random.RandomState(1).permutation(10)]
     assert first["libraries"]["numpy"] == np.__version__
+    averages = [each["average_incremental_accuracy"] for each in results["runs"][::3]]
+    summary = results["summary"][0]
+    assert summary["mean"]["average_incremental_accuracy"] == pytest.approx(np.mean(averages))
     assert first["hardware"]["processor"]
     assert first["settings"]["encoder"] == "tiny"
 
@@ -148,6 +162,9 @@ def test_results_give_way_only_to_the_same_runs():
         replay(photos, method="linear")
     assert Path("out/results.json").read_bytes() == before
     assert len(replay(photos, method="linear,nearest-mean")) == 2
+    Path("out/results.json").unlink()
+    with pytest.raises(onceseen.OnceseenError, match="already holds a report"):
+        replay(photos)
 
 
 def test_mistakes_on_the_command_line(digits, learned_home):

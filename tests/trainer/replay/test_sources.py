@@ -12,6 +12,7 @@ from onceseen_protocol.records import LabelledImage, parse_record
 from onceseen_protocol.settings import load_settings
 from onceseen_trainer.replay.source import open_source
 from onceseen_trainer.replay.tasks import Cutting
+from onceseen_trainer.replay.workspace import Workspace
 from tests.support.photos import digit, write_digits
 from tests.support.processes import free_port
 from tests.support.replays import replay
@@ -23,9 +24,8 @@ LABELS = np.arange(12) % 3
 
 def contents(source, **cutting):
     """What the trainer would be given."""
-    Path("scratch").mkdir(exist_ok=True)
     flags = Cutting(**{"order": "natural", "tasks": 1} | cutting)
-    with open_source(str(source), flags, load_settings(), Path("scratch"), None) as opened:
+    with open_source(str(source), flags, load_settings(), Workspace(Path("scratch"))) as opened:
         records = [parse_record(each.record) for each in opened.feed_for_seed(1).read(10**6)]
     images = [record for record in records if isinstance(record, LabelledImage)]
     assert len({image.data for image in images}) == len(images)
@@ -103,6 +103,7 @@ def test_identical_rows_all_count():
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 def test_idx_files(suffix):
     assert contents(idx(Path("idx"), suffix))[0] == EXPECTED
+    assert contents(idx(Path("MNIST/raw"), suffix).parent)[0] == EXPECTED
 
 
 def test_a_torchvision_data_set_by_name(monkeypatch, tmp_path):
@@ -136,9 +137,12 @@ def test_copies_and_damaged_photos_are_left_out_and_noted():
     clean, _ = contents(photos)
     (photos / "test" / "0" / "leak.png").write_bytes(digit(0, 0))
     (photos / "train" / "1" / "torn.png").write_bytes(digit(1, 9)[:50])
+    (photos / "val" / "1").mkdir(parents=True)
+    (photos / "val" / "1" / "0.png").write_bytes(digit(1, 8))
     images, experiment = contents(photos)
     assert images == clean
-    assert experiment.notes == ["Left out: 1 unreadable file.", "Left out: 1 repeated photo."]
+    kinds = "unreadable file", "repeated photo", "validation photo"
+    assert experiment.notes == [f"Left out: 1 {kind}." for kind in kinds]
 
 
 class Touches:
@@ -149,6 +153,13 @@ class Touches:
 def cut_short(path):
     Path(path).write_bytes(Path(path).read_bytes()[:-30])
     return path
+
+
+def with_splits_named(train, test):
+    photos = write_digits(Path("p"), [0, 1], train=2, test=1)
+    (photos / "train").rename(photos / train)
+    (photos / "test").rename(photos / test)
+    return photos
 
 
 def without(path):
@@ -168,6 +179,10 @@ def without(path):
         (lambda: npz(GREY * 0), "every pixel is 0"),
         (lambda: npz(y_train=LABELS[:8]), r"y_train has shape \(8,\), and x_train has 9"),
         (lambda: npz(y_train=np.array(3)), r"y_train has shape \(\)"),
+        (lambda: npz(x_train=GREY[:9] / 60 - 2), "x_train runs from -2 .* same way"),
+        (lambda: npz(y=np.eye(4)[LABELS], y_test=np.eye(3)), "over 4 classes and y_test over 3"),
+        (lambda: with_splits_named("seg_train", "seg_test"), "Rename them to train and test"),
+        (lambda: write_digits(Path("p"), [0, 1], train=0), "no training photo"),
         (lambda: npz(y=LABELS / 2), "row 1 of y_train is 0.5"),
         (lambda: npz(y=np.ones((12, 3))), "not one-hot"),
         (lambda: npz(y=np.array(["a", " ", "b"] * 4)), "the label is empty"),

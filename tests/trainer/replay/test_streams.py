@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import onceseen
 from onceseen_protocol.records import Record
 from onceseen_trainer.home.home import Home
+from onceseen_trainer.report.results import read_results
 from tests.support.photos import digit_records, sealed_digits, write
 from tests.support.processes import run, server
 from tests.support.replays import figures, replay
@@ -83,6 +84,8 @@ def test_an_interrupted_replay_keeps_to_the_records_it_began_with(recording, mon
         with pytest.raises(ZeroDivisionError):
             replay(recording)
     write("inbox", sealed_digits("c", [4]))
+    with pytest.raises(onceseen.OnceseenError, match="unfinished replay with other data"):
+        replay("inbox")
     run("record", "--from", "inbox", "--to", recording)
     assert [task.name for task in replay(recording)[0].tasks] == ["a", "b"]
 
@@ -121,3 +124,19 @@ def test_a_stream_with_nothing_to_learn():
     with pytest.raises(onceseen.OnceseenError, match="no training image"):
         replay("inbox")
     assert not Path("out").exists()
+
+
+def test_the_report_says_what_each_row_of_a_stream_was_measured_on():
+    records = sealed_digits("a", [0, 1], test=range(100, 105)) + sealed_digits("b", [2])
+    records += [*digit_records(0, range(20, 25)), *digit_records(7, [0], split="eval"), Record(b"")]
+    write("inbox", records)
+    printed = run("replay", "inbox", "--method", "prototype,linear", "--out", "out").stdout
+    for words in [
+        "not measured on the same images",
+        "prototype: measured on 15 eval and held-out images. That holds for 2 of the 3 batches",
+        "linear*: measured on 10 eval images, which leave out 2.",
+        "1 unreadable",
+        "eval images and no others: 7",
+    ]:
+        assert words in printed
+    assert [len(row) for row in read_results(Path("out"))[0].accuracy_matrix] == [1, 2, 2]

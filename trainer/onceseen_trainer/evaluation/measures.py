@@ -45,6 +45,8 @@ class Measures(BaseModel):
     old_accuracy: list[Ratio]
     new_accuracy: list[Ratio]
     forgetting_curve: list[Ratio]
+    probes: list[ProbeKind | None]
+    # A task that brought no new class has a row and no column.
     accuracy_matrix: list[list[Ratio]]
     classes: list[ClassResult] = Field(min_length=1)
 
@@ -66,8 +68,8 @@ def compute_measures(
         metrics, means = with_incremental_average(summarise(classes), means)
         overall.append(metrics)
         old.append(summarise([known for known in classes if task_of[known.name] < task]).accuracy)
-        matrix.append([columns[j][-1].accuracy if j in groups else None for j in range(task + 1)])
-        new.append(matrix[-1][-1])
+        matrix.append([column[-1].accuracy for column in columns.values()])
+        new.append(matrix[-1][-1] if task in groups else None)
         by_task.append(_mean_over(columns.values(), lambda before, now: max(before) - now))
 
     curve = by_task if forgetting_by == "task" else [metrics.forgetting for metrics in overall]
@@ -86,6 +88,7 @@ def compute_measures(
         old_accuracy=old,
         new_accuracy=new,
         forgetting_curve=curve,
+        probes=[metrics.probe for metrics in overall],
         accuracy_matrix=matrix,
         classes=[_class_result(known, task_of[known.name] + 1) for known in classes],
     )

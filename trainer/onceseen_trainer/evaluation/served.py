@@ -97,10 +97,10 @@ def _earlier_versions(store: Store, current: Manifest) -> Iterator[Manifest]:
     for version in range(current.version - 1, max(current.version - _VERSIONS_SCORED, 0), -1):
         name = manifest_name(version)
         try:
-            data = b"".join(store.chunks(name))
+            manifest = parse_document(Manifest, b"".join(store.chunks(name)), name)
+            next(store.chunks(file_name(manifest.head)), None)
         except FileNotFoundError:
             return
-        manifest = parse_document(Manifest, data, f"{store.location}/{name}")
         if (manifest.home_id, manifest.encoder) != (current.home_id, current.encoder):
             return
         yield manifest

@@ -24,6 +24,7 @@ from onceseen_trainer.report.results import (
     read_results,
     write_results,
 )
+from onceseen_trainer.status import read_status
 
 DEFAULT_METHODS = "prototype,nearest-mean,linear"
 
@@ -34,9 +35,7 @@ def replay(
     methods = _methods(settings)
     check_room(out)
     with workspace_in(out) as workspace:
-        (scratch := workspace.folder / "source").mkdir(exist_ok=True)
-        begun = workspace.begun.experiment if workspace.begun else None
-        with open_source(location, cutting, settings, scratch, begun) as source:
+        with open_source(location, cutting, settings, workspace) as source:
             if not source.experiment.is_stream:
                 # Every test image counts, and a task is one batch however large it is.
                 uncapped = {"probe_images": MAX_COUNT, "max_batch_images": MAX_COUNT}
@@ -65,7 +64,7 @@ def _methods(settings: Settings) -> list[str]:
 
 def _run_settings(settings: Settings, is_stream: bool) -> RunSettings:
     encoder = exported_encoder(settings.encoder, settings.cache_dir).encoder
-    names = {"epochs", "crop"}
+    names = {"crop"}
     if is_stream:
         names |= {"probe_images", "quiet_seconds", "seal_timeout_seconds"}
         names |= {"max_unnamed_images", "max_batch_images"}
@@ -104,7 +103,8 @@ def _runs(
             for learner in learners:
                 learner.learn(batch)
             intake.discard(batch.id)
-        runs = [run for learner in learners if (run := learner.run(seed, plan.settings))]
+        records = read_status(intake.path).records
+        runs = [run for each in learners if (run := each.run(seed, plan.settings, records))]
     if not runs:
         workspace.abandon()
         raise OnceseenError(f"{feed.name} holds no training image that can be learned.")

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from onceseen_protocol.files import write_atomically
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
-from onceseen_protocol.text import counted, percent
+from onceseen_protocol.text import a_few, counted, percent
 from onceseen_trainer.embedding import EmbeddingCache
 from onceseen_trainer.evaluation.measures import compute_measures
 from onceseen_trainer.home.home import Home
@@ -18,6 +18,7 @@ from onceseen_trainer.loop import Loop
 from onceseen_trainer.methods import NOT_INCREMENTAL
 from onceseen_trainer.replay.machine import hardware, libraries
 from onceseen_trainer.report.results import Experiment, Run, RunSettings, Task
+from onceseen_trainer.status import RecordCounts, read_status
 
 
 class _AfterTask(BaseModel):
@@ -63,7 +64,7 @@ class Learner:
             *(batch.name, self._method, counted(update.classes, "class"), percent(update.accuracy)),
         )
 
-    def run(self, seed: int, settings: RunSettings) -> Run | None:
+    def run(self, seed: int, settings: RunSettings, records: RecordCounts) -> Run | None:
         """None if nothing was learned."""
         paths = sorted(self._notes.glob("*.json"))
         if not paths:
@@ -82,7 +83,17 @@ class Learner:
             settings=settings,
             class_order=[known.name for known in measures.classes],
             tasks=[_AfterTask.model_validate_json(path.read_bytes()).task for path in paths],
+            notes=_notes(records, read_status(self._home.path).eval_only_labels),
             finished_at=datetime.now(timezone.utc),
             libraries=libraries(),
             hardware=hardware(self._threads),
         )
+
+
+def _notes(records: RecordCounts, untrained: list[str]) -> list[str]:
+    notes = []
+    if skipped := records.skipped_in_words():
+        notes.append(f"Records skipped: {skipped}.")
+    if untrained:
+        notes.append(f"Not scored, as they have eval images and no others: {a_few(untrained)}.")
+    return notes

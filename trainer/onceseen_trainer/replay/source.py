@@ -1,5 +1,6 @@
 """Telling what a SOURCE is, checking it, and readying it for the loop."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
@@ -21,6 +22,7 @@ from onceseen_trainer.replay.sources.dataset import DataSet
 from onceseen_trainer.replay.sources.named import NAMED, official_name, open_named
 from onceseen_trainer.replay.sources.photos import open_photos
 from onceseen_trainer.replay.tasks import Cutting, cut, read_order, task_sizes
+from onceseen_trainer.replay.workspace import Workspace
 from onceseen_trainer.report.results import Experiment
 
 
@@ -32,10 +34,13 @@ class Source:
 
 @contextmanager
 def open_source(
-    location: str, cutting: Cutting, settings: Settings, scratch: Path, begun: Experiment | None
+    location: str, cutting: Cutting, settings: Settings, workspace: Workspace
 ) -> Iterator[Source]:
     """A replay that has begun keeps to the records it began with, though its stream may grow."""
+    begun = workspace.begun.experiment if workspace.begun else None
+    (scratch := workspace.folder / "source").mkdir(parents=True, exist_ok=True)
     path = Path(location).expanduser()
+    path = path.parent if path.name == FILE_NAME else path
     is_topic = location.lower().startswith("kafka:") or looks_like_address(location)
     if not (is_topic or (path / FILE_NAME).exists()):
         yield _from_dataset(_open_dataset(path, settings, scratch), cutting, settings)
@@ -47,10 +52,12 @@ def open_source(
             )
     name = path.name if is_topic else path.resolve().name
     if is_topic or _is_queue(path):
-        path = scratch / "recording"
-        if begun is None:
-            with closing(open_history(location, settings)) as stream:
+        with closing(open_history(location if is_topic else str(path), settings)) as stream:
+            path = scratch / hashlib.sha256(stream.id.encode()).hexdigest()
+            if begun is None:
                 record(stream, path)
+            elif not path.exists():
+                raise workspace.taken()
     with closing(Recording(path)) as recording:
         yield _from_recording(recording, name, location, begun)
 

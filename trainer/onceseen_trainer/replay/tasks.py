@@ -2,15 +2,17 @@
 
 import csv
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
 from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.text import a_few, clean_name, counted
+from onceseen_protocol.text import a_few, counted
 
 DEFAULT_SEED = 1993
 _DEFAULT_TASKS = 10
@@ -60,7 +62,7 @@ def read_order(text: str | None, classes: Sequence[str]) -> str | list[str]:
     if (word := (text or "shuffled").strip().lower()) in ("shuffled", "natural"):
         return word
     assert text
-    listed = [clean_name(name, "class name") for name in _listed(text) if name.strip()]
+    listed = [normalize("NFC", name).strip() for name in _listed(text) if name.strip()]
     # Papers list classes by number.
     if sorted(listed) == sorted(map(str, range(len(classes)))) and set(listed) != set(classes):
         return [classes[int(number)] for number in listed]
@@ -85,6 +87,10 @@ def _listed(text: str) -> list[str]:
             lines = Path(text).read_text(encoding="utf-8-sig").strip().splitlines()
         except UnicodeDecodeError:
             raise OnceseenError(f"{text} is not UTF-8 text. Save it as UTF-8.") from None
+    elif re.fullmatch(r"[^,]*(\.txt|\.csv|/[^,]*)", text):
+        raise OnceseenError(f"There is no file {text} to read --order from.")
+    if re.fullmatch(r"[\d\s,;\[\]()]*", " ".join(lines)):
+        return re.findall(r"\d+", " ".join(lines))
     if len(lines) != 1:
         return lines
     return next(csv.reader([" ".join(lines[0].splitlines())], skipinitialspace=True), [])

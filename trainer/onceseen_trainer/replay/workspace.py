@@ -11,9 +11,7 @@ from pydantic import BaseModel, ValidationError
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import locked, write_atomically
 from onceseen_protocol.progress import log
-from onceseen_trainer.report.results import Experiment, RunKey, RunSettings, run_key
-
-FOLDER = "unfinished-replay"
+from onceseen_trainer.report.results import UNFINISHED, Experiment, RunKey, RunSettings, run_key
 
 
 class Plan(BaseModel):
@@ -54,10 +52,13 @@ class Workspace:
         else:
             names = {"experiment": "data or tasks"}
             changed = " and ".join(names.get(k, k) for k, v in plan if v != getattr(self.begun, k))
-            raise OnceseenError(
-                f"{self.folder.parent} holds an unfinished replay with other {changed}. "
-                f"Repeat its command to finish it, choose another --out, or delete {self.folder}."
-            )
+            raise self.taken(changed)
+
+    def taken(self, what: str = "data") -> OnceseenError:
+        return OnceseenError(
+            f"{self.folder.parent} holds an unfinished replay with other {what}. "
+            f"Repeat its command to finish it, choose another --out, or delete {self.folder}."
+        )
 
     def abandon(self) -> None:
         """Without a plan, the rest is only scratch."""
@@ -68,7 +69,7 @@ class Workspace:
 @contextmanager
 def workspace_in(out: Path) -> Iterator[Workspace]:
     """It holds images, so it stays only while it has a replay to continue."""
-    made_out, folder = not out.exists(), out / FOLDER
+    made_out, folder = not out.exists(), out / UNFINISHED
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "lock", OnceseenError(f"Another replay is running in {out}.")):
         workspace = Workspace(folder)

@@ -60,12 +60,16 @@ def curves(entries: Sequence[Entry], field: str, what: str, unit: str) -> Markup
     for entry, colour, marker in zip(entries, cycle(_COLOURS), cycle(_MARKERS), strict=False):
         by_seed = np.array([getattr(run, field) for run in entry.runs], float)
         mean, tasks = by_seed.mean(axis=0), np.arange(by_seed.shape[1]) + 1
+        is_alike = np.array([probe == entry.first.probe for probe in entry.first.probes])
+        # Figures from another kind of probe must not read as part of the line.
+        axes.plot(tasks[~is_alike], mean[~is_alike], marker, color=colour, markersize=4, mfc="none")
+        mean = np.where(is_alike, mean, np.nan)
         axes.plot(
             *(tasks, mean, "-" if entry.first.incremental else "--"),
             color=colour,
             marker=marker,
             markersize=4,
-            markevery=math.ceil(len(tasks) / _MARKED_TASKS),
+            markevery=slice(None, None, -math.ceil(len(tasks) / _MARKED_TASKS)),
             label=_shortened(entry.label, 64),
         )
         if len(by_seed) > 1:
@@ -83,12 +87,17 @@ def curves(entries: Sequence[Entry], field: str, what: str, unit: str) -> Markup
 
 
 def accuracy_matrix(entry: Entry, unit: str) -> Markup:
-    size = len(entry.first.tasks)
-    by_seed = np.full((len(entry.runs), size, size), np.nan)
+    tasks = entry.first.tasks
+    columns = [number for number, task in enumerate(tasks, 1) if task.new_classes]
+    by_seed = np.full((len(entry.runs), len(tasks), len(columns)), np.nan)
     for matrix, run in zip(by_seed, entry.runs, strict=True):
-        matrix[np.tril_indices(size)] = np.array([v for r in run.accuracy_matrix for v in r], float)
+        for row, values in zip(matrix, run.accuracy_matrix, strict=True):
+            row[: len(values)] = np.array(values, float)
     mean = by_seed.mean(axis=0)
-    figure, axes = _heat_map(mean, 100 * mean, "Accuracy", size, gamma=1)
+    figure, axes = _heat_map(mean, 100 * mean, "Accuracy", 1, gamma=1)
+    axes.xaxis.set_major_formatter(
+        lambda place, _: dict(enumerate(columns, 1)).get(round(place), "")
+    )
     axes.set(xlabel=f"Classes of {unit}", ylabel=f"After {unit}")
     return _svg(figure)
 
@@ -107,9 +116,10 @@ def confusion_matrix(run: Run) -> Markup:
     shares = counts / np.where(totals, totals, np.nan)
     numbers = np.where(counts, counts, np.nan)
     # The root keeps a few mistakes visible beside the diagonal.
-    figure, axes = _heat_map(shares, numbers, "Share of the row", cells * per_cell, gamma=0.5)
-    axes.set(xlabel="Answer", ylabel="True class")
+    figure, axes = _heat_map(shares, numbers, "Share of the row", per_cell, gamma=0.5)
+    axes.set(xlabel="Answer, by place in the order", ylabel="True class, by place in the order")
     if len(run.classes) <= NAMED_CLASSES:
+        axes.set(xlabel="Answer", ylabel="True class")
         names = [_shortened(printable(known.name), _NAME_LENGTH) for known in run.classes]
         places = range(1, cells + 1)
         axes.set_yticks(places, names, fontsize=8)
@@ -131,14 +141,16 @@ def classes_per_cell(run: Run) -> int:
 
 
 def _heat_map(
-    shares: NDArray[Any], numbers: NDArray[Any], what: str, extent: int, gamma: float
+    shares: NDArray[Any], numbers: NDArray[Any], what: str, per_cell: int, gamma: float
 ) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(4.6, 3.9))
     axes = figure.subplots()
-    norm, edge = PowerNorm(gamma, 0, 1), extent + 0.5
-    image = axes.imshow(shares, "Blues", norm, interpolation="none", extent=(0.5, edge, edge, 0.5))
+    norm, (bottom, right) = PowerNorm(gamma, 0, 1), np.multiply(shares.shape, per_cell) + 0.5
+    extent = (0.5, right, bottom, 0.5)
+    image = axes.imshow(shares, "Blues", norm, aspect="auto", interpolation="none", extent=extent)
+    axes.set_box_aspect(1)
     figure.colorbar(image, label=what, format=PercentFormatter(1, decimals=0), shrink=0.8)
-    ticks = 10 if extent < 100 else 6
+    ticks = 10 if bottom < 100 else 6
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     if len(shares) <= _NUMBERED_CELLS:

@@ -1,7 +1,7 @@
 """Grouping runs for comparison, and wording their figures for the page and the terminal."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean, stdev
@@ -9,8 +9,18 @@ from statistics import fmean, stdev
 from rich.filesize import decimal
 
 from onceseen_protocol.models.manifest import PROBE_NAMES
-from onceseen_protocol.text import counted, percent, printable
-from onceseen_trainer.report.results import Experiment, Run
+from onceseen_protocol.text import a_few, counted, percent, printable
+from onceseen_trainer.report.results import Experiment, Run, Summary
+
+_RATIOS = {
+    "final_accuracy": "Final accuracy",
+    "average_incremental_accuracy": "Average accuracy",
+    "forgetting": "Forgetting",
+    "backward_transfer": "Backward transfer",
+    "old_accuracy": "Old classes",
+    "new_accuracy": "New classes",
+    "first_task_retention": "First task retained",
+}
 
 
 @dataclass(frozen=True)
@@ -24,25 +34,43 @@ class Entry:
     def first(self) -> Run:
         return self.runs[0]
 
-    def figures(self) -> dict[str, str]:
-        seconds = fmean(task.seconds for run in self.runs for task in run.tasks)
-        kept = max(task.bytes_kept for run in self.runs for task in run.tasks)
-        return {
-            "Final accuracy": self._spread(lambda run: run.final_accuracy),
-            "Average accuracy": self._spread(lambda run: run.average_incremental_accuracy),
-            "Forgetting": self._spread(lambda run: run.forgetting),
-            "Backward transfer": self._spread(lambda run: run.backward_transfer),
-            "Old classes": self._spread(lambda run: run.old_accuracy[-1]),
-            "New classes": self._spread(lambda run: run.new_accuracy[-1]),
-            "First task retained": self._spread(lambda run: run.first_task_retention),
-            "Time per task": f"{seconds:,.1f} s",
-            "Kept": decimal(kept),
+    def summary(self) -> Summary:
+        by_seed = [_headline(run) for run in self.runs]
+        values = {
+            name: [v for each in by_seed if (v := each[name]) is not None] for name in by_seed[0]
         }
+        return Summary(
+            source=self.first.experiment.source,
+            label=self.label,
+            seeds=[run.seed for run in self.runs],
+            mean={name: fmean(found) if found else None for name, found in values.items()},
+            spread={
+                name: stdev(found) if len(found) > 1 else None for name, found in values.items()
+            },
+        )
 
-    def _spread(self, figure: Callable[[Run], float | None]) -> str:
-        values = [value for run in self.runs if (value := figure(run)) is not None]
-        mean = percent(fmean(values) if values else None)
-        return f"{mean} ±{100 * stdev(values):.1f}" if len(values) > 1 else mean
+    def figures(self) -> dict[str, str]:
+        summary, figures = self.summary(), {}
+        for name, heading in _RATIOS.items():
+            spread = summary.spread[name]
+            figures[heading] = percent(summary.mean[name])
+            figures[heading] += "" if spread is None else f" ±{100 * spread:.1f}"
+        spread = summary.spread["seconds_per_task"]
+        figures["Time per task"] = f"{summary.mean['seconds_per_task']:,.1f} s"
+        figures["Time per task"] += "" if spread is None else f" ±{spread:.1f}"
+        return figures | {"Kept": decimal(round(summary.mean["bytes_kept"] or 0))}
+
+
+def _headline(run: Run) -> dict[str, float | None]:
+    last = {"old_accuracy": run.old_accuracy[-1], "new_accuracy": run.new_accuracy[-1]}
+    return (
+        {name: getattr(run, name) for name in _RATIOS}
+        | last
+        | {
+            "seconds_per_task": fmean(task.seconds for task in run.tasks),
+            "bytes_kept": max(task.bytes_kept for task in run.tasks),
+        }
+    )
 
 
 @dataclass(frozen=True)
@@ -60,19 +88,24 @@ class Comparison:
         """What a reader must know before trusting the figures."""
         run, experiment = self.entries[0].first, self.experiment
         learned = counted(sum(task.images for task in run.tasks), "image")
-        scored = sum(known.total for known in run.classes)
-        if not experiment.is_stream:
-            lines = [f"{_protocol(experiment)} Learned {learned}, and tested on {scored:,}."]
-        elif run.probe:
-            lines = [f"Learned {learned}, and measured on {scored:,} {PROBE_NAMES[run.probe]}."]
+        if experiment.is_stream:
+            lines = [f"Learned {learned}.", *self._how_measured()]
         else:
-            lines = [f"Learned {learned}."]
-        probes = {entry.first.probe for entry in self.entries}
-        if probes & {"held_out", "mixed"}:
+            scored = sum(known.total for known in run.classes)
+            lines = [f"{_protocol(experiment)} Learned {learned}, and tested on {scored:,}."]
+        return lines + experiment.notes + run.notes + self._seeds() + self._references()
+
+    def _how_measured(self) -> list[str]:
+        """Only some methods can be measured on held-out images, so a stream's rows may differ."""
+        labels = defaultdict(list)
+        for entry in self.entries:
+            labels[_measured_on(entry.first)].append(entry.label)
+        lines = [f"{', '.join(names)}: {text}" for text, names in labels.items()]
+        if len(labels) > 1:
+            lines.insert(0, "Careful: these rows were not measured on the same images.")
+        if {"held_out", "mixed"} & {probe for e in self.entries for probe in e.first.probes}:
             lines.append("Held-out images flatter. For true figures, send some with --split eval.")
-        if None in probes:
-            lines.append("A dash is a figure that takes eval images, which the stream lacks.")
-        return lines + experiment.notes + self._seeds() + self._references()
+        return lines
 
     def _seeds(self) -> list[str]:
         seeds = {e.label: ", ".join(str(run.seed) for run in e.runs) for e in self.entries}
@@ -80,6 +113,10 @@ class Comparison:
         shown = next(iter(seeds.values()))
         if len(set(seeds.values())) > 1:
             shown = "; ".join(f"{text} for {label}" for label, text in seeds.items())
+        if several and all(
+            run.accuracy == e.first.accuracy for e in self.entries for run in e.runs
+        ):
+            return [f"Seeds {shown} changed nothing, so the spread says nothing."]
         if several:
             return [f"Mean ± standard deviation over seeds {shown}."]
         return [] if self.experiment.is_stream else [f"Seed {shown}."]
@@ -113,6 +150,20 @@ def _comparison(groups: Sequence[list[Run]]) -> Comparison:
         label = run.method + ("" if run.incremental else "*") + (f" ({details})" if details else "")
         entries.append(Entry(printable(label), runs))
     return Comparison(groups[0][0].experiment, entries)
+
+
+def _measured_on(run: Run) -> str:
+    if run.probe is None:
+        return "not measured, for want of eval images."
+    text = f"measured on {sum(known.total for known in run.classes):,} {PROBE_NAMES[run.probe]}"
+    if unscored := [known.name for known in run.classes if not known.total]:
+        text += f", which leave out {a_few(unscored)}"
+    if (alike := run.probes.count(run.probe)) < len(run.probes):
+        text += (
+            f". That holds for {alike:,} of the {len(run.probes):,} batches, and only they count "
+            "towards the average; a class's history starts again when it gets eval images"
+        )
+    return f"{text}."
 
 
 def _protocol(experiment: Experiment) -> str:

@@ -11,21 +11,21 @@ from onceseen_protocol.text import counted, natural_key, percent, printable
 from onceseen_trainer.evaluation.measures import ClassResult
 from onceseen_trainer.report import charts
 from onceseen_trainer.report.comparison import compare
-from onceseen_trainer.report.results import RESULTS, Run, write_results
+from onceseen_trainer.report.results import PAGE, RESULTS, Run, write_results
 
-PAGE = "report.html"
 _CLASSES_LISTED = 10
 
 
 def write_report(out: Path, runs: Sequence[Run]) -> None:
-    write_results(out / RESULTS, runs)
+    comparisons = compare(runs)
+    write_results(out / RESULTS, runs, [e.summary() for each in comparisons for e in each.entries])
     pages = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     pages.filters.update(counted=counted, percent=percent, printable=printable, filesize=decimal)
     with charts.chart_style():
         page = pages.get_template(f"{PAGE}.jinja").render(
-            comparisons=compare(runs),
+            comparisons=comparisons,
             charts=charts,
             most_forgotten=_most_forgotten,
             weakest=_weakest,

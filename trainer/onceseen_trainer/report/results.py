@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 from pydantic import AwareDatetime, BaseModel, Field, JsonValue, ValidationError, model_validator
@@ -12,6 +13,8 @@ from onceseen_trainer.evaluation.measures import Measures
 
 SCHEMA_VERSION = 1
 RESULTS = "results.json"
+PAGE = "report.html"
+UNFINISHED = "unfinished-replay"
 
 RunSettings = dict[str, JsonValue]
 RunKey = tuple[str, str, str, int]
@@ -66,6 +69,8 @@ class _RunName(BaseModel):
 class Run(Measures, _RunName):
     tasks: list[Task]
     class_order: list[str]
+    # What the trainer skipped or could not use.
+    notes: list[str] = Field(default_factory=list)
     experiment: Experiment
     settings: RunSettings
     libraries: dict[str, str]
@@ -79,8 +84,9 @@ class Run(Measures, _RunName):
     @model_validator(mode="after")
     def _has_one_entry_per_task(self) -> "Run":
         curves = self.accuracy, self.old_accuracy, self.new_accuracy, self.forgetting_curve
+        columns = list(accumulate(int(task.new_classes > 0) for task in self.tasks))
         rows = [len(row) for row in self.accuracy_matrix]
-        if {len(self.tasks)} != set(map(len, curves)) or rows != [*range(1, len(self.tasks) + 1)]:
+        if {len(self.tasks)} != set(map(len, (*curves, self.probes))) or rows != columns:
             raise ValueError("its lists do not have one entry per task")
         return self
 
@@ -89,7 +95,18 @@ class _Versioned(BaseModel):
     schema_version: int
 
 
+class Summary(BaseModel):
+    """Runs that differ only in seed. The spread is the sample standard deviation."""
+
+    source: str
+    label: str
+    seeds: list[int]
+    mean: dict[str, float | None]
+    spread: dict[str, float | None]
+
+
 class _Results(_Versioned):
+    summary: list[Summary] = Field(default_factory=list)
     runs: list[Run] = Field(min_length=1)
 
 
@@ -97,14 +114,16 @@ def run_key(experiment: Experiment, method: str, settings: RunSettings, seed: in
     return experiment.key, method, json.dumps(settings, sort_keys=True), seed
 
 
-def write_results(path: Path, runs: Sequence[Run]) -> None:
-    results = _Results(schema_version=SCHEMA_VERSION, runs=list(runs))
+def write_results(path: Path, runs: Sequence[Run], summary: Sequence[Summary] = ()) -> None:
+    results = _Results(schema_version=SCHEMA_VERSION, summary=list(summary), runs=list(runs))
     write_atomically(path, [results.model_dump_json(indent=1).encode()])
 
 
 def read_results(path: Path) -> list[Run]:
     """From a file, or from a replay's folder."""
     file = path / RESULTS if path.is_dir() else path
+    if not file.exists() and (path / UNFINISHED).exists():
+        raise OnceseenError(f"The replay in {path} has not finished. Repeat its command first.")
     if not file.exists():
         raise OnceseenError(
             f"There is no {RESULTS} at {path}. Name the --out of a finished replay."
@@ -137,6 +156,8 @@ def check_room(out: Path, coming: set[RunKey] | None = None) -> None:
     """Results may have taken days, so they give way only to the same runs."""
     if out.is_file():
         raise OnceseenError(f"{out} is a file. Give --out a folder.")
+    if (out / PAGE).exists() and not (out / RESULTS).exists():
+        raise OnceseenError(f"{out} already holds a {PAGE}. Choose another --out.")
     held = {run.key for run in read_results(out)} if (out / RESULTS).exists() else set()
     if coming is not None and held - coming:
         raise OnceseenError(

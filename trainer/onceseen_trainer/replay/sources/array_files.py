@@ -64,7 +64,8 @@ def _map_npy(file: Path, shown: str) -> StoredArray:
 def idx_files(folder: Path) -> dict[str, Path]:
     """By array name. Empty if the folder is something else."""
     found: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()):
+    # torchvision keeps them in raw/, and some archives each in a folder of its own name.
+    for path in (p for within in ("*", "raw/*", "*-ubyte/*") for p in sorted(folder.glob(within))):
         if (match := _IDX_NAME.search(path.name)) and path.is_file() and path.name[0] != ".":
             array = "x" if match[2].lower() == "images" else "y"
             first = found.setdefault(

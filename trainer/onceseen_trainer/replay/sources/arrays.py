@@ -41,20 +41,21 @@ def _open(name: str, arrays: Mapping[str, StoredArray]) -> DataSet:
         _labels(np.array(arrays[f"y_{split}"]()), split, shape[0])
         for split, shape in zip(splits, shapes, strict=True)
     ]
+    widths = [arrays[f"y_{split}"]().shape[1:] for split in splits]
+    is_one_hot = [
+        arrays[f"y_{split}"]().size > shape[0] for split, shape in zip(splits, shapes, strict=True)
+    ]
+    if all(is_one_hot) and widths[0] != widths[1]:
+        raise OnceseenError(
+            f"y_train is one-hot over {widths[0][0]} classes and y_test over {widths[1][0]}, so "
+            "their columns may mean different classes. Encode both together."
+        )
     classes, targets = _number_classes(labels)
     digest = hashlib.sha256(repr((shapes, classes)).encode() + np.concatenate(targets).tobytes())
     extremes = [_extremes(arrays[f"x_{split}"], f"x_{split}", digest) for split in splits]
-    spans, notes = [_usual_span(*pair) for pair in extremes], []
-    stretched = min(low for low, _ in extremes), max(high for _, high in extremes)
-    if stretched[0] == stretched[1]:
-        raise OnceseenError(f"every pixel is {stretched[0]:g}, so there is nothing to learn.")
-    if None in spans:
-        spans = [stretched, stretched]
-        notes = [
-            "Pixel values from {:g} to {:g} were stretched from black to white.".format(*stretched)
-        ]
+    spans, notes = _spans(*extremes)
     train, test = (
-        Part.of(partial(_read, arrays[f"x_{split}"], f"x_{split}", span or stretched), its_targets)
+        Part.of(partial(_read, arrays[f"x_{split}"], f"x_{split}", span), its_targets)
         for split, span, its_targets in zip(splits, spans, targets, strict=True)
     )
     return DataSet(name, digest.hexdigest(), classes, train, test, notes)
@@ -139,6 +140,22 @@ def _extremes(images: StoredArray, name: str, digest: "hashlib._Hash") -> Span:
 def _chunks(images: StoredArray) -> Iterator[NDArray[Any]]:
     step = max(_BYTES_PER_READ // images()[0].nbytes, 1)
     return (images()[start : start + step] for start in range(0, len(images()), step))
+
+
+def _spans(train: Span, test: Span) -> tuple[tuple[Span, Span], list[str]]:
+    """From each part's extremes, the values of black and white in it, with notes."""
+    low, high = min(train[0], test[0]), max(train[1], test[1])
+    if low == high:
+        raise OnceseenError(f"every pixel is {low:g}, so there is nothing to learn.")
+    if (of_train := _usual_span(*train)) and (of_test := _usual_span(*test)):
+        return (of_train, of_test), []
+    if min(train[1] - train[0], test[1] - test[0]) < (high - low) / 2:
+        raise OnceseenError(
+            f"x_train runs from {train[0]:g} to {train[1]:g} and x_test from {test[0]:g} to "
+            f"{test[1]:g}. Scale both in the same way."
+        )
+    note = f"Pixel values from {low:g} to {high:g} were stretched from black to white."
+    return ((low, high), (low, high)), [note]
 
 
 def _usual_span(low: float, high: float) -> Span | None:

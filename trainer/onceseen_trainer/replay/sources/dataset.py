@@ -84,7 +84,7 @@ class DataSet:
         return replace(
             self, train=self.train.where(~is_test), test=self.train.where(is_test)
         ).noting(
-            f"The folder has no test split, so a seeded fifth of each class "
+            f"The folder has no test photos of its own, so a seeded fifth of each class "
             f"({counted(int(is_test.sum()), 'image')}) was held out. These resemble the training "
             "photos, so expect lower accuracy on photos from another day or camera."
         )

@@ -10,7 +10,7 @@ from onceseen_protocol.errors import BadImageError, OnceseenError
 from onceseen_protocol.images import fit_within, open_upright, read_image_file
 from onceseen_protocol.parallel import map_in_threads
 from onceseen_protocol.progress import track
-from onceseen_protocol.sending.folders import Photo, Skipped, find_photos
+from onceseen_protocol.sending.folders import Photo, Skipped, find_photos, without_validation
 from onceseen_protocol.sending.sender import log_skipped
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.text import counted, natural_key
@@ -20,9 +20,12 @@ from onceseen_trainer.replay.sources.dataset import DataSet, Part
 def open_photos(folder: Path, settings: Settings) -> DataSet:
     found, skipped = find_photos(folder)
     log_skipped(skipped)
-    usable, notes = _usable(found, settings.threads)
-    if not usable:
-        raise OnceseenError(f"No photo in {folder} could be read.")
+    wanted = without_validation(found, folder)
+    usable, notes = _usable(wanted, settings.threads)
+    if len(wanted) < len(found):
+        notes.append(f"Left out: {counted(len(found) - len(wanted), 'validation photo')}.")
+    if not any(photo.split == "train" for photo in usable.values()):
+        raise OnceseenError(f"{folder} has no training photo that can be read.")
     photos = list(usable.values())
     classes = sorted({photo.label for photo in photos}, key=natural_key)
     fingerprint = hashlib.sha256()
