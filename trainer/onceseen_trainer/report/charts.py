@@ -88,7 +88,7 @@ def curves(entries: Sequence[Entry], field: str, what: str, unit: str) -> Markup
 
 def accuracy_matrix(entry: Entry, unit: str) -> Markup:
     tasks = entry.first.tasks
-    columns = [number for number, task in enumerate(tasks, 1) if task.new_classes]
+    columns = [str(number) for number, task in enumerate(tasks, 1) if task.new_classes]
     by_seed = np.full((len(entry.runs), len(tasks), len(columns)), np.nan)
     for matrix, run in zip(by_seed, entry.runs, strict=True):
         for row, values in zip(matrix, run.accuracy_matrix, strict=True):

@@ -86,7 +86,7 @@ class Run(Measures, _RunName):
         curves = self.accuracy, self.old_accuracy, self.new_accuracy, self.forgetting_curve
         columns = list(accumulate(int(task.new_classes > 0) for task in self.tasks))
         rows = [len(row) for row in self.accuracy_matrix]
-        if {len(self.tasks)} != set(map(len, (*curves, self.probes))) or rows != columns:
+        if {len(self.tasks)} != {len(self.probes), *map(len, curves)} or rows != columns:
             raise ValueError("its lists do not have one entry per task")
         return self
 
