@@ -64,6 +64,6 @@ def made_up_run(names, tasks, method="prototype", seed=1, source="made up", **se
         ),
         settings={"encoder": "tiny"} | settings,
         libraries=libraries(),
-        hardware=hardware(1),
+        hardware=hardware(load_settings()),
         finished_at=datetime.now(timezone.utc),
     )

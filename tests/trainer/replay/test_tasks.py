@@ -5,13 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onceseen import OnceseenError
+from onceseen_protocol.settings import Settings
 from onceseen_trainer.replay.tasks import cut, parse_seeds, read_order, task_sizes
 
 FRUIT = ["Äpfel", "kiwi, gold", "lime"]
 
 
 def test_the_default_order_is_the_fields():
-    (seed,) = parse_seeds(None)
+    seed = Settings().seed
     tasks = cut([str(n) for n in range(100)], read_order(None, []), task_sizes(100, 10, 50), seed)
     assert [len(task) for task in tasks] == [50] + [5] * 10
     assert tasks[0][:6] == [68, 56, 78, 8, 23, 84]
@@ -34,6 +35,8 @@ def test_tasks_cover_every_class_once_and_differ_by_at_most_one(rest, base, data
         'lime, Äpfel,"kiwi, gold"',
         'lime,A\u0308pfel, "kiwi, gold",',
         "2,0,1",
+        "[2, 0, 1]",
+        "file:2 0\n1",
         "file:lime\nÄpfel\nkiwi, gold",
         "file:\ufefflime\r\nÄpfel \r\n\r\nkiwi, gold\r\n",
         'file:lime,Äpfel,"kiwi, gold"\n',
@@ -56,6 +59,7 @@ def test_a_listed_order_as_people_write_it(text):
         (lambda: read_order("lime,lime", FRUIT), "repeats: lime"),
         (lambda: read_order("lime", FRUIT), "leaves out: Äpfel"),
         (lambda: read_order("lime," * 500, FRUIT), "repeats: lime"),
+        (lambda: read_order("order.txt", FRUIT), "no file order.txt"),
         (lambda: parse_seeds("1,-2"), "whole numbers"),
         (lambda: parse_seeds(str(2**32)), "whole numbers"),
     ],

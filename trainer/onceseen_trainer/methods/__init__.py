@@ -15,6 +15,8 @@ class MethodEntry:
     summary: str
     # Where the paper's version is, if it differs in more than its recipe.
     paper_place: str | None = None
+    # The settings that it reads and some other methods do not.
+    switches: tuple[str, ...] = ()
     trains_network: bool = True
     generates_images: bool = False
     keeps_images: bool = False
@@ -39,20 +41,39 @@ METHODS = {
     "nearest-mean": MethodEntry("nearest_mean:NearestMean", "Class means", trains_network=False),
     "pass": MethodEntry("pass_:Pass", "Rotations, noisy class means, distillation"),
     "il2a": MethodEntry("il2a:Il2a", "Mixed classes, covariances, distillation"),
-    "afc-po": MethodEntry("afc_po:AfcPo", "Soft labels, held weights"),
+    "afc-po": MethodEntry(
+        "afc_po:AfcPo",
+        "Soft labels, held weights",
+        switches=("afc_features", "afc_parameters", "penalty"),
+    ),
     "vae": MethodEntry(
         "conditional_vae:ConditionalVae",
         "Rehearses generated images",
+        switches=("vae_margin", "vae_selection"),
         paper_place="vae:Vae",
         generates_images=True,
     ),
-    "finetune": MethodEntry("finetune:Finetune", "Baseline: does nothing against forgetting"),
-    "ewc": MethodEntry("ewc:Ewc", "Baseline: holds weights by Fisher information"),
-    "scp": MethodEntry("scp:Scp", "Baseline: holds weights by the mean output"),
-    "lwf": MethodEntry("lwf:Lwf", "Baseline: distils the old outputs"),
-    "icarl": MethodEntry("icarl:Icarl", "Reference: keeps 2,000 images", keeps_images=True),
+    "finetune": MethodEntry(
+        "finetune:Finetune", "Baseline: does nothing against forgetting", switches=("softmax",)
+    ),
+    "ewc": MethodEntry(
+        "ewc:Ewc", "Baseline: holds weights by Fisher information", switches=("softmax", "penalty")
+    ),
+    "scp": MethodEntry(
+        "scp:Scp", "Baseline: holds weights by the mean output", switches=("softmax", "penalty")
+    ),
+    "lwf": MethodEntry(
+        "lwf:Lwf", "Baseline: distils the old outputs", switches=("softmax", "penalty")
+    ),
+    "icarl": MethodEntry(
+        "icarl:Icarl", "Reference: keeps 2,000 images", switches=("exemplars",), keeps_images=True
+    ),
     "joint": MethodEntry(
-        "joint:Joint", "Reference: keeps every image", keeps_images=True, incremental=False
+        "joint:Joint",
+        "Reference: keeps every image",
+        switches=("softmax",),
+        keeps_images=True,
+        incremental=False,
     ),
     "linear": MethodEntry(
         "linear:Linear", "Reference: keeps every embedding", trains_network=False, incremental=False

@@ -4,7 +4,7 @@ the class whose kept images have the nearest mean."""
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import cross_entropy, normalize
 
 from onceseen_trainer.methods.joint import Joint
 from onceseen_trainer.training.class_statistics import by_class
@@ -20,7 +20,7 @@ class Icarl(Joint):
 
     def losses(self, step: Step) -> Terms:
         logits = self.network.logits(self.features(step.images))
-        terms = {"classes": self.cross_entropy(logits, step.targets)}
+        terms = {"classes": cross_entropy(logits, step.targets)}
         if self.old_classes:
             old_logits = self.old_network.logits(self.old_features(step.images))
             terms["distillation"] = distillation(logits, old_logits)

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
-from onceseen_protocol.settings import MAX_COUNT, Settings
+from onceseen_protocol.settings import Settings
 from onceseen_trainer.embedding import EmbeddingCache
-from onceseen_trainer.encoders.cache import exported_encoder
 from onceseen_trainer.home.home import Home
-from onceseen_trainer.home.setup import check_settings
 from onceseen_trainer.intake.collector import Collector
+from onceseen_trainer.replay.entrants import in_groups, one_per_method, shaping, suited_to
 from onceseen_trainer.replay.learner import Learner
 from onceseen_trainer.replay.source import Source, open_source
 from onceseen_trainer.replay.tasks import Cutting
@@ -19,70 +18,43 @@ from onceseen_trainer.replay.workspace import Plan, Workspace, workspace_in
 from onceseen_trainer.report.page import write_report
 from onceseen_trainer.report.results import (
     Run,
-    RunSettings,
     check_room,
     read_results,
     write_results,
 )
-
-DEFAULT_METHODS = "prototype,nearest-mean,linear"
+from onceseen_trainer.status import read_status
 
 
 def replay(
     location: str, out: Path, cutting: Cutting, seeds: list[int], settings: Settings
 ) -> list[Run]:
-    methods = _methods(settings)
+    entrants = one_per_method(settings)
     check_room(out)
     with workspace_in(out) as workspace:
-        (scratch := workspace.folder / "source").mkdir(exist_ok=True)
-        begun = workspace.begun.experiment if workspace.begun else None
-        with open_source(location, cutting, settings, scratch, begun) as source:
-            if not source.experiment.is_stream:
-                # Every test image counts, and a task is one batch however large it is.
-                uncapped = {"probe_images": MAX_COUNT, "max_batch_images": MAX_COUNT}
-                settings = settings.model_copy(update=uncapped)
-            plan = Plan(
-                experiment=source.experiment,
-                methods=methods,
-                seeds=seeds,
-                settings=_run_settings(settings, source.experiment.is_stream),
-            )
+        with open_source(location, cutting, settings, workspace) as source:
+            entrants = [suited_to(source, seeds[0], entrant) for entrant in entrants]
+            methods = {each.method: shaping(each, source.experiment.is_stream) for each in entrants}
+            plan = Plan(experiment=source.experiment, methods=methods, seeds=seeds)
             check_room(out, plan.run_keys())
             workspace.begin(plan)
-            runs = [run for seed in seeds for run in _runs(workspace, plan, source, seed, settings)]
+            runs = [
+                run
+                for seed in seeds
+                for group in in_groups(entrants)
+                for run in _runs(workspace, plan, source, seed, group)
+            ]
+        runs.sort(key=lambda run: (seeds.index(run.seed), list(methods).index(run.method)))
         write_report(out, runs)
         workspace.abandon()
     return runs
 
 
-def _methods(settings: Settings) -> list[str]:
-    text = settings.method if "method" in settings.model_fields_set else DEFAULT_METHODS
-    methods = list(dict.fromkeys(text.replace(",", " ").split())) or [text]
-    for method in methods:
-        check_settings(None, settings.model_copy(update={"method": method}))
-    return methods
-
-
-def _run_settings(settings: Settings, is_stream: bool) -> RunSettings:
-    encoder = exported_encoder(settings.encoder, settings.cache_dir).encoder
-    names = {"epochs", "crop"}
-    if is_stream:
-        names |= {"probe_images", "quiet_seconds", "seal_timeout_seconds"}
-        names |= {"max_unnamed_images", "max_batch_images"}
-    return {
-        "encoder": encoder.name,
-        "encoder_identity": encoder.identity,
-        "precision": encoder.variants[0].precision,
-        **settings.model_dump(mode="json", include=names),
-    }
-
-
 def _runs(
-    workspace: Workspace, plan: Plan, source: Source, seed: int, settings: Settings
+    workspace: Workspace, plan: Plan, source: Source, seed: int, group: list[Settings]
 ) -> list[Run]:
-    """All methods learn each batch in turn, so its images are decoded and embedded once."""
-    folder, finished = workspace.folder / f"seed-{seed}", workspace.folder / f"seed-{seed}.json"
-    if finished.exists():
+    """The group learns each batch in turn, so its images are decoded and embedded once."""
+    folder = workspace.folder / f"seed-{seed}-{group[0].method}"
+    if (finished := folder.with_suffix(".json")).exists():
         return read_results(finished)
     if len(plan.seeds) > 1:
         log.info("Seed %d", seed)
@@ -92,22 +64,26 @@ def _runs(
             return stack.enter_context(closing(Home(folder / name, create=True)))
 
         cache = stack.enter_context(closing(EmbeddingCache(workspace.folder / "embeddings.db")))
-        learners = [
-            Learner(
-                home(name), settings.model_copy(update={"method": name}), cache, plan.experiment
-            )
-            for name in plan.methods
-        ]
         intake, feed = home("intake"), source.feed_for_seed(seed)
-        collector = Collector(intake, [feed], settings, learners[0].preprocessing)
-        while batch := collector.next_batch(drain=True):
+        learners = [
+            Learner(home(each.method), each.model_copy(update={"seed": seed}), feed, cache, plan)
+            for each in group
+        ]
+        collector = Collector(intake, [feed], group[0], learners[0].state.preprocessing)
+        while batch := collector.next_batch(
+            True, classes_needed := learners[0].state.classes_needed
+        ):
             for learner in learners:
                 learner.learn(batch)
             intake.discard(batch.id)
-        runs = [run for learner in learners if (run := learner.run(seed, plan.settings))]
+        records = read_status(intake.path).records
+        runs = [run for learner in learners if (run := learner.run(records))]
+        for learner in learners:
+            learner.copy_losses(workspace.folder.parent / "losses")
     if not runs:
         workspace.abandon()
-        raise OnceseenError(f"{feed.name} holds no training image that can be learned.")
+        needed = "fewer than two classes" if classes_needed else "no training image"
+        raise OnceseenError(f"{feed.name} holds {needed} that {group[0].method} can learn.")
     write_results(finished, runs)
     shutil.rmtree(folder)
     return runs

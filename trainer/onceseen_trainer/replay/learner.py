@@ -1,23 +1,28 @@
 """One method in a replay: the trainer's loop on a scratch home, and a note after each task."""
 
+import shutil
 from datetime import datetime, timezone
+from pathlib import Path
 
 from pydantic import BaseModel
 
 from onceseen_protocol.files import write_atomically
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
-from onceseen_protocol.text import counted, percent
+from onceseen_protocol.text import a_few, counted, percent
 from onceseen_trainer.embedding import EmbeddingCache
 from onceseen_trainer.evaluation.measures import compute_measures
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.setup import set_up
-from onceseen_trainer.home.state import KnownClass
+from onceseen_trainer.home.state import KnownClass, State
 from onceseen_trainer.intake.spool import ClosedBatch
 from onceseen_trainer.loop import Loop
-from onceseen_trainer.methods import NOT_INCREMENTAL
+from onceseen_trainer.methods import find_method
+from onceseen_trainer.replay.feed import Feed
 from onceseen_trainer.replay.machine import hardware, libraries
-from onceseen_trainer.report.results import Experiment, Run, RunSettings, Task
+from onceseen_trainer.replay.workspace import Plan
+from onceseen_trainer.report.results import Run, Task
+from onceseen_trainer.status import RecordCounts, read_status
 
 
 class _AfterTask(BaseModel):
@@ -27,17 +32,27 @@ class _AfterTask(BaseModel):
 
 class Learner:
     def __init__(
-        self, home: Home, settings: Settings, cache: EmbeddingCache, experiment: Experiment
+        self, home: Home, settings: Settings, feed: Feed, cache: EmbeddingCache, plan: Plan
     ) -> None:
         self._home = home
+        self._settings = settings
         self._method = settings.method
-        self._threads = settings.threads
         self._cache = cache
-        self._experiment = experiment
+        self._plan = plan
         self._notes = home.path / "tasks"
-        state = set_up(home, settings)
-        self.preprocessing = state.preprocessing
-        self._loop = Loop(home, state, settings, cache, hold_out=experiment.is_stream)
+        set_up(home, settings, [feed])
+        self._loop = Loop(home, self.state, settings, cache, hold_out=plan.experiment.is_stream)
+
+    @property
+    def state(self) -> State:
+        state = self._home.state()
+        assert state
+        return state
+
+    def copy_losses(self, folder: Path) -> None:
+        if self._home.losses_folder.exists():
+            place = folder / f"{self._method}-seed-{self._settings.seed}"
+            shutil.copytree(self._home.losses_folder, place, dirs_exist_ok=True)
 
     def learn(self, batch: ClosedBatch) -> None:
         """Safe to repeat for the latest batch, as it is after an interruption."""
@@ -46,8 +61,7 @@ class Learner:
         update = last[1] if last and last[0] == batch.id else self._loop.update(batch)
         if update is None or (path := self._notes / f"{update.version:09d}.json").exists():
             return
-        state = self._home.state()
-        assert state is not None
+        state = self.state
         assert state.learner is not None
         task = Task(
             name=update.batch,
@@ -63,7 +77,7 @@ class Learner:
             *(batch.name, self._method, counted(update.classes, "class"), percent(update.accuracy)),
         )
 
-    def run(self, seed: int, settings: RunSettings) -> Run | None:
+    def run(self, records: RecordCounts) -> Run | None:
         """None if nothing was learned."""
         paths = sorted(self._notes.glob("*.json"))
         if not paths:
@@ -71,18 +85,29 @@ class Learner:
         measures = compute_measures(
             (_AfterTask.model_validate_json(path.read_bytes()).classes for path in paths),
             # A stream's figure is the live trainer's, and a data set's is the literature's.
-            forgetting_by="class" if self._experiment.is_stream else "task",
+            forgetting_by="class" if self._plan.experiment.is_stream else "task",
         )
         return Run(
             **dict(measures),
             method=self._method,
-            incremental=self._method not in NOT_INCREMENTAL,
-            seed=seed,
-            experiment=self._experiment,
-            settings=settings,
+            incremental=find_method(self._method).incremental,
+            keeps_images=find_method(self._method).keeps_images,
+            seed=self._settings.seed,
+            experiment=self._plan.experiment,
+            settings=self._plan.methods[self._method],
             class_order=[known.name for known in measures.classes],
             tasks=[_AfterTask.model_validate_json(path.read_bytes()).task for path in paths],
+            notes=_notes(records, read_status(self._home.path).eval_only_labels),
             finished_at=datetime.now(timezone.utc),
             libraries=libraries(),
-            hardware=hardware(self._threads),
+            hardware=hardware(self._settings),
         )
+
+
+def _notes(records: RecordCounts, untrained: list[str]) -> list[str]:
+    notes = []
+    if skipped := records.skipped_in_words():
+        notes.append(f"Records skipped: {skipped}.")
+    if untrained:
+        notes.append(f"Not scored, as they have eval images and no others: {a_few(untrained)}.")
+    return notes

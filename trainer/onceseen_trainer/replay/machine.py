@@ -6,6 +6,8 @@ import re
 from importlib.metadata import distributions
 from pathlib import Path
 
+from onceseen_protocol.settings import Settings
+from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.report.results import Hardware
 
 _LIBRARIES = (
@@ -19,12 +21,18 @@ def libraries() -> dict[str, str]:
     return {"python": platform.python_version(), **found}
 
 
-def hardware(threads: int) -> Hardware:
+def hardware(settings: Settings) -> Hardware:
+    gpu = None
+    if uses_gpu(settings.device):
+        from onceseen_trainer.training.machine import Machine
+
+        gpu = str(Machine.of(settings))
     details = Path("/proc/cpuinfo")
     name = details.exists() and re.search(r"model name\s*: (.*)", details.read_text())
     return Hardware(
         processor=name[1] if name else platform.machine(),
-        threads=threads,
+        threads=settings.threads,
+        gpu=gpu,
         memory_bytes=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
         system=f"{platform.system()} {platform.machine()}",
     )

@@ -1,0 +1,67 @@
+"""The methods of a replay, each with the settings that it will really use."""
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.settings import MAX_COUNT, LearningSettings, Settings
+from onceseen_trainer.encoders.cache import exported_encoder
+from onceseen_trainer.encoders.source import shown_name
+from onceseen_trainer.home.setup import check_settings, with_network_chosen
+from onceseen_trainer.methods import METHODS, find_method
+from onceseen_trainer.replay.source import Source
+from onceseen_trainer.report.results import RunSettings
+
+DEFAULT_METHODS = "prototype,nearest-mean,linear"
+
+_OF_STREAMS = {"probe_images", "quiet_seconds", "seal_timeout_seconds"}
+_OF_STREAMS |= {"max_unnamed_images", "max_batch_images"}
+_OF_NETWORKS = LearningSettings.model_fields.keys() - {"method", "encoder", "seed", "probe_images"}
+
+
+def one_per_method(settings: Settings) -> list[Settings]:
+    text = settings.method if "method" in settings.model_fields_set else DEFAULT_METHODS
+    names = list(dict.fromkeys(text.replace(",", " ").split())) or [text]
+    entrants = [settings.model_copy(update={"method": name}) for name in names]
+    for entrant in entrants:
+        check_settings(None, entrant)
+    return entrants
+
+
+def suited_to(source: Source, seed: int, settings: Settings) -> Settings:
+    sizes = source.experiment.task_sizes
+    if sizes:
+        # Every test image counts, and a task is one batch however large it is.
+        uncapped = {"probe_images": MAX_COUNT, "max_batch_images": MAX_COUNT}
+        settings = settings.model_copy(update=uncapped)
+    if not find_method(settings.method).trains_network:
+        return settings
+    if sizes and sizes[0] < 2:
+        raise OnceseenError(
+            f"{settings.method} needs two classes in its first task. Give --base 2, or fewer --tasks."
+        )
+    if chosen := with_network_chosen(settings, [source.feed_for_seed(seed)], wait=False):
+        return chosen
+    raise OnceseenError(f"{source.experiment.source} holds no image that can be read.")
+
+
+def in_groups(entrants: list[Settings]) -> list[list[Settings]]:
+    """Methods on the frozen encoder run together, to share its work. The others run alone."""
+    alone = [each for each in entrants if find_method(each.method).trains_network]
+    frozen = [each for each in entrants if each not in alone]
+    return ([frozen] if frozen else []) + [[each] for each in alone]
+
+
+def shaping(settings: Settings, is_stream: bool) -> RunSettings:
+    """Only what can change this method's figures, so that equal runs are seen to be equal."""
+    names, method = _OF_STREAMS if is_stream else set(), find_method(settings.method)
+    if method.trains_network:
+        assert settings.backbone
+        of_others = {name for each in METHODS.values() for name in each.switches}
+        names = names | (_OF_NETWORKS - of_others) | set(method.switches)
+        kept = settings.model_dump(mode="json", include=names, exclude_none=True)
+        return kept | {"backbone": shown_name(settings.backbone)}
+    encoder = exported_encoder(settings.encoder, settings.cache_dir).encoder
+    return {
+        "encoder": encoder.name,
+        "encoder_identity": encoder.identity,
+        "precision": encoder.variants[0].precision,
+        **settings.model_dump(mode="json", include=names | {"crop"}),
+    }
