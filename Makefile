@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark test-tools
+.PHONY: demo test test-gpu lint benchmark benchmark-gpu test-tools
 
 demo: $(VENV)/.trainer
 	@$(BIN)/onceseen demo $${FOLDER:+"$$FOLDER"}
 
 test: $(VENV)/.dev test-tools
 	$(BIN)/pytest
+
+test-gpu: $(VENV)/.dev
+	$(BIN)/python -c 'from onceseen_trainer.devices import uses_gpu; uses_gpu("cuda")'
+	$(BIN)/pytest tests/gpu
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -18,6 +22,9 @@ lint: $(VENV)/.dev
 
 benchmark: $(VENV)/.dev test-tools
 	$(BIN)/python -m benchmarks
+
+benchmark-gpu: $(VENV)/.dev
+	ONCESEEN_DEVICE=cuda $(BIN)/python -m benchmarks training-speed
 
 test-tools:
 	@sh tests/install-tools.sh

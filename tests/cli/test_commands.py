@@ -9,7 +9,7 @@ from tests.support.photos import counts, digit, write_digits
 from tests.support.processes import error_line, free_port, predictions, run, server
 
 COMMANDS = ["demo", "learn", "send", "train", "serve", "predict", "status"]
-COMMANDS += ["evaluate", "record", "replay", "report"]
+COMMANDS += ["evaluate", "record", "replay", "report", "methods"]
 
 
 def test_learn_predict_and_status_need_no_flags(tmp_path):

@@ -1,4 +1,4 @@
-"""A method that trains a network for many epochs fits the same loop."""
+"""The loop needs only the Method interface, and lets a method freeze its encoder midway."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import onceseen
-from onceseen_trainer.methods import METHODS
+from onceseen_trainer.methods import MethodEntry
 from onceseen_trainer.onnx_graphs import build_head
 from tests.support.photos import digit, sealed_digits, teach
 
@@ -66,8 +66,8 @@ class FineTuning:
 
 @pytest.fixture(autouse=True)
 def _fine_tuning(monkeypatch):
-    monkeypatch.setitem(METHODS, "fine-tuning", FineTuning)
-    monkeypatch.setenv("ONCESEEN_METHOD", "fine-tuning")
+    monkeypatch.setattr(MethodEntry, "create", lambda _, *arguments: FineTuning(*arguments))
+    monkeypatch.setenv("ONCESEEN_METHOD", "finetune")
     monkeypatch.setenv("ONCESEEN_EPOCHS", "20")
 
 

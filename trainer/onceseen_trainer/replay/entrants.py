@@ -35,7 +35,8 @@ def suited_to(source: Source, seed: int, settings: Settings) -> Settings:
         return settings
     if sizes and sizes[0] < 2:
         raise OnceseenError(
-            f"{settings.method} needs two classes in its first task. Give --base 2, or fewer --tasks."
+            f"{settings.method} needs two classes in its first task. "
+            "Give --base 2, or fewer --tasks."
         )
     if chosen := with_network_chosen(settings, [source.feed_for_seed(seed)], wait=False):
         return chosen

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Floats
 from onceseen_protocol.settings import LearningSettings
+from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.encoders.source import find_weights
 from onceseen_trainer.methods.interface import Batch, Tensors
 from onceseen_trainer.onnx_graphs import linear_head
@@ -104,9 +105,8 @@ class NetworkMethod:
     # What the loop calls
 
     def learn(self, batch: Batch) -> nn.Module:
-        self.machine = Machine.of(batch.job.settings)
-        self.engine = Engine(self.machine, batch.job, f"{self.settings.seed} {self._batches}")
-        with torch.random.fork_rng([0] if self.machine.is_gpu else []), explaining_memory_errors():
+        gpus = [0] if uses_gpu(batch.job.settings.device) else []
+        with torch.random.fork_rng(gpus), explaining_memory_errors():
             images = self.begin(batch)
             self.train(self.prepare(images))
             self.remember(images)
@@ -116,6 +116,8 @@ class NetworkMethod:
         return copy.deepcopy(ServedEncoder(self.network, self.unit_length))
 
     def begin(self, batch: Batch) -> Images:
+        self.machine = Machine.of(batch.job.settings)
+        self.engine = Engine(self.machine, batch.job, f"{self.settings.seed} {self._batches}")
         self.engine.reseed("begin")
         device = self.machine.device
         self.old_classes, self.classes = self.classes, len(batch.labels)

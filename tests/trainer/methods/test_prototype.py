@@ -31,7 +31,7 @@ def clusters(classes, per_class, size=24, seed=0):
 def learned(rows, targets, method=None, classes=None):
     method = method or Prototype({})
     labels = list(map(str, range(classes or targets.max() + 1)))
-    method.learn(Batch(labels, targets, None, InMemory(rows)))
+    method.learn(Batch(labels, targets, None, InMemory(rows), None))
     return method
 
 

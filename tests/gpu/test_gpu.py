@@ -1,0 +1,62 @@
+"""`make test-gpu` runs these."""
+
+import numpy as np
+import pytest
+import torch
+
+import onceseen
+from onceseen_trainer.training import images
+from onceseen_trainer.training.engine import Engine
+from tests.support.lessons import NETWORK_METHODS, Pupil, examples, name_of
+from tests.support.photos import digit, sealed_digits, teach
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.mark.parametrize("settings", NETWORK_METHODS, ids=name_of)
+def test_a_method_learns_without_waiting_for_the_gpu_and_goes_on_on_a_cpu(settings, monkeypatch):
+    real = Engine.descend
+
+    def descend(*arguments):
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            return real(*arguments)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    monkeypatch.setattr(Engine, "descend", descend)
+    pupil = Pupil(**settings, device="cuda", backbone="small-cnn", epochs=30).learn([0, 1, 2])
+    assert pupil.accuracy(range(3)) > 0.7
+    pupil.restart().learn([3, 4])
+    pupil.settings = pupil.settings.model_copy(update={"device": "cpu", "epochs": 1})
+    assert np.isfinite(pupil.restart().learn([5, 6]).scores(examples([0])[0])).all()
+
+
+@pytest.mark.parametrize(("compile", "resident_bytes"), [(True, 10**9), (False, 0)])
+def test_compiled_and_streamed_training(compile, resident_bytes, monkeypatch):
+    monkeypatch.setattr(images, "RESIDENT_BYTES", resident_bytes)
+    pupil = Pupil(method="pass", device="cuda", backbone="small-cnn", epochs=30, compile=compile)
+    assert pupil.learn(range(4)).learn([4]).accuracy(range(5)) > 0.7
+
+
+@pytest.mark.parametrize("method", ["pass", "il2a"])
+def test_photos_at_default_settings_fit_in_6_gb(method, data, home, monkeypatch):
+    monkeypatch.delenv("ONCESEEN_ENCODER")
+    monkeypatch.setenv("ONCESEEN_PRETRAINED", "false")
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    photos = data / "grocery" / "train"
+    onceseen.learn(photos, home, classes_per_batch=41, method=method, epochs=1, device="cuda")
+    assert 0 < torch.cuda.max_memory_reserved() < 6e9
+
+
+def test_prototype_embeds_on_the_gpu_to_the_same_answers(tmp_path):
+    def answers(device):
+        teach(tmp_path / device, sealed_digits("a", range(5)), device=device)
+        predictor = onceseen.Predictor(tmp_path / device)
+        return [predictor.predict(digit(v, i)).label for v in range(5) for i in range(100, 120)]
+
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.max_memory_allocated()
+    assert np.mean(np.equal(answers("cuda"), answers("cpu"))) >= 0.95
+    assert torch.cuda.max_memory_allocated() > before

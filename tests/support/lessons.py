@@ -1,0 +1,98 @@
+"""Digits for a method to learn without the loop around it."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.numpy import load, save
+
+from onceseen_protocol.images import Preprocessing, decode
+from onceseen_protocol.settings import Settings
+from onceseen_trainer.methods import METHODS
+from onceseen_trainer.methods.interface import Batch, Job
+from onceseen_trainer.rows import RowFile, RowView
+from onceseen_trainer.training.augmentation import as_images
+from onceseen_trainer.training.engine import Step
+from tests.support.photos import digit
+
+SIDE = 16
+QUICK = {"backbone": "dense", "image_size": SIDE, "grey": True, "augmentation": "none"}
+QUICK |= {"epochs": 4, "batch_size": 16, "device": "cpu"}
+EVERY_METHOD = [{"method": name} for name in METHODS] + [{"method": "vae", "variant": "paper"}]
+NETWORK_METHODS = [each for each in EVERY_METHOD if METHODS[each["method"]].trains_network]
+
+
+def name_of(settings):
+    return "-".join(map(str, settings.values()))
+
+
+@cache
+def _pixels(value, index):
+    return decode(digit(value, index), Preprocessing(width=SIDE, height=SIDE))
+
+
+def examples(values, indices=range(100, 120)):
+    pixels = np.stack([_pixels(value, index) for value in values for index in indices])
+    return pixels, np.repeat(list(values), len(indices))
+
+
+def embedded(pixels):
+    """Stands in for a frozen encoder."""
+    rows = pixels[:, ::2, ::2, 0].reshape(len(pixels), -1).astype(np.float32)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def on_disk(rows):
+    file = RowFile(Path(tempfile.mkdtemp(dir=Path.cwd()), "rows"), rows.shape[1:], rows.dtype)
+    for slot, row in enumerate(rows):
+        file.write(slot, row)
+    return RowView(file, range(len(rows)))
+
+
+class Pupil:
+    """A digit's value is its class number, so digits must first come in order."""
+
+    def __init__(self, **settings):
+        self.settings = Settings(**QUICK | settings)
+        self.folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
+        self.classes = self.batches = 0
+        self.method = METHODS[self.settings.method].create(self.settings, {})
+
+    def batch(self, values, indices=range(32)):
+        pixels, targets = examples(values, indices)
+        self.classes, number = max(self.classes, max(values) + 1), self.batches + 1
+        job = Job("batch", number, self.settings, self.folder / str(number), self.folder)
+        labels = list(map(str, range(self.classes)))
+        return Batch(labels, targets, on_disk(pixels), on_disk(embedded(pixels)), job)
+
+    def learn(self, values, indices=range(32)):
+        self.encoder = self.method.learn(self.batch(values, indices))
+        self.batches += 1
+        return self
+
+    def saved(self):
+        return save(dict(self.method.tensors()))
+
+    def restart(self, saved=None):
+        tensors = load(saved or self.saved())
+        self.method = METHODS[self.settings.method].create(self.settings, tensors)
+        return self
+
+    def scores(self, pixels):
+        return self.method.scores(pixels, embedded(pixels))
+
+    def accuracy(self, values):
+        pixels, targets = examples(values)
+        return (self.scores(pixels).argmax(1) == targets).mean()
+
+    def about_to_learn(self, values, moved=0.02):
+        """Gives a step of the next batch, with the weights a little off where they were."""
+        self.method.prepare(self.method.begin(self.batch(values)))
+        with torch.no_grad():
+            for weight in self.method.network.parameters():
+                weight += moved * torch.randn_like(weight)
+        pixels, targets = examples(values, range(8))
+        device = self.method.machine.device
+        return Step(as_images(torch.tensor(pixels)).to(device), torch.tensor(targets).to(device), 0)

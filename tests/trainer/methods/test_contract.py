@@ -1,0 +1,55 @@
+"""What the loop relies on, for every method."""
+
+import numpy as np
+import pytest
+
+from onceseen_protocol.models.runtime import OnnxEncoder, OnnxHead
+from onceseen_trainer.encoders.export import export_float
+from onceseen_trainer.methods import METHODS
+from tests.support.lessons import EVERY_METHOD, SIDE, Pupil, embedded, examples, name_of
+
+pytestmark = pytest.mark.parametrize("settings", EVERY_METHOD, ids=name_of)
+
+
+def test_a_restart_after_each_batch_equals_an_unbroken_run(settings):
+    unbroken, restarted = (Pupil(**settings, backbone="small-cnn", epochs=1) for _ in range(2))
+    for values in ([0, 1], [2, 3], [1, 4]):
+        assert unbroken.learn(values).saved() == restarted.learn(values).restart().saved()
+
+
+def test_onnx_agrees_with_the_learner_and_has_one_score_per_class(settings, tmp_path):
+    pupil = Pupil(**settings).learn([0, 1, 2]).learn([3, 4])
+    pixels, _ = examples(range(5))
+    embeddings = embedded(pixels)
+    if pupil.encoder:
+        (tmp_path / "encoder").write_bytes(export_float(pupil.encoder, SIDE, SIDE))
+        embeddings = np.stack(list(map(OnnxEncoder(tmp_path / "encoder", 1).embed, pixels)))
+    scores, _ = OnnxHead(pupil.method.export_head()).run(embeddings)
+    assert scores.shape == (100, 5)
+    np.testing.assert_allclose(scores, pupil.scores(pixels), atol=2e-3)
+
+
+def test_predicting_changes_nothing(settings):
+    pupil = Pupil(**settings, backbone="small-cnn", epochs=1).learn([0, 1])
+    pixels, before = examples(range(4))[0], pupil.saved()
+    together = pupil.scores(pixels)
+    np.testing.assert_allclose(pupil.scores(pixels[:1]), together[:1], atol=1e-4)
+    assert pupil.saved() == before
+
+
+def test_the_state_holds_no_training_image_unless_the_method_says_so(settings):
+    few, many = (Pupil(**settings).learn([0, 1], range(n)).learn([2, 3], range(n)) for n in (8, 32))
+    entry, saved = METHODS[settings["method"]], many.saved()
+    found = [image.tobytes() in saved for image in examples(range(4), range(32))[0]]
+    assert all(found) if entry.keeps_images else not any(found)
+    # Images kept in any other form would make the state grow with their number.
+    assert (len(saved) > len(few.saved())) == entry.replay_only
+
+
+def test_a_class_may_return_and_a_batch_may_have_one_class(settings):
+    pupil = Pupil(**settings, epochs=15).learn([0, 1]).learn([2, 3]).learn([4])
+    pupil.learn([0], range(32, 64))
+    scores = pupil.scores(examples([0])[0])
+    assert scores.shape[1] == 5
+    assert np.isfinite(scores).all()
+    assert pupil.accuracy([0]) >= 0.8
