@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, edge, machine, replay, sameness, trainer
+from benchmarks import accuracy, edge, machine, replay, sameness, trainer, training
 from benchmarks.shop import Shop
 
 BENCHMARKS = {
@@ -22,6 +22,8 @@ BENCHMARKS = {
     "replay-accuracy": replay.against_the_linear_classifier,
     "replay-sharing": replay.three_methods_against_one,
     "replay-scale": replay.ten_times_the_images,
+    "training-speed": training.against_a_plain_loop,
+    "pass-on-photos": training.pass_beside_prototype,
 }
 
 

@@ -60,15 +60,17 @@ class Pupil:
         self.classes = self.batches = 0
         self.method = METHODS[self.settings.method].create(self.settings, {})
 
-    def batch(self, values, indices=range(32)):
-        pixels, targets = examples(values, indices)
-        self.classes, number = max(self.classes, max(values) + 1), self.batches + 1
+    def batch(self, pixels, targets):
+        self.classes, number = max(self.classes, targets.max() + 1), self.batches + 1
         job = Job("batch", number, self.settings, self.folder / str(number), self.folder)
         labels = list(map(str, range(self.classes)))
         return Batch(labels, targets, on_disk(pixels), on_disk(embedded(pixels)), job)
 
     def learn(self, values, indices=range(32)):
-        self.encoder = self.method.learn(self.batch(values, indices))
+        return self.learn_these(*examples(values, indices))
+
+    def learn_these(self, pixels, targets):
+        self.encoder = self.method.learn(self.batch(pixels, targets))
         self.batches += 1
         return self
 
@@ -89,7 +91,7 @@ class Pupil:
 
     def about_to_learn(self, values, moved=0.02):
         """Gives a step of the next batch, with the weights a little off where they were."""
-        self.method.prepare(self.method.begin(self.batch(values)))
+        self.method.prepare(self.method.begin(self.batch(*examples(values, range(32)))))
         with torch.no_grad():
             for weight in self.method.network.parameters():
                 weight += moved * torch.randn_like(weight)
