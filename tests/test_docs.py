@@ -13,8 +13,12 @@ import pytest
 import onceseen
 from onceseen_protocol.models.manifest import Manifest
 from onceseen_protocol.settings import Settings, load_settings
+from onceseen_trainer.methods import METHODS
+from onceseen_trainer.replay import driver
 from onceseen_trainer.replay.sources.named import NAMED
+from onceseen_trainer.replay.tasks import Cutting
 from onceseen_trainer.report.results import Run
+from tests.support.lessons import Pupil
 from tests.support.photos import counts, digit, drain
 from tests.support.processes import server
 
@@ -72,6 +76,7 @@ def test_every_setting_is_listed_with_its_default():
 def test_every_stored_field_and_public_name_is_listed():
     assert {*Manifest.model_fields, *Run.model_fields} <= first_column("formats")
     assert [name for name in NAMED if name not in page("replay")] == []
+    assert [name for name in METHODS if f"`{name}`" not in page("methods")] == []
     assert [name for name in onceseen.__all__ if name not in page("usage")] == []
 
 
@@ -92,3 +97,22 @@ def test_links_lead_somewhere(path):
         text = (path.parent / (file or path)).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", text, re.M)
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+
+
+def test_the_example_of_a_new_method_learns():
+    exec(example("methods", "python"), names := {})
+    pupil = Pupil(method="finetune")
+    pupil.method = names["Steady"](pupil.settings, {})
+    assert pupil.learn([0, 1]).learn([2, 3]).accuracy([2, 3]) > 0.7
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=os.path.basename)
+def test_a_config_file_replays(path, digits):
+    runs = driver.replay(
+        str(digits),
+        Path("out"),
+        Cutting(tasks=2, images_per_class=2, test_images_per_class=1),
+        [1],
+        settings := load_settings(path, epochs=1),
+    )
+    assert [run.method for run in runs] == settings.method.split(",")
