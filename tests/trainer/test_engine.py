@@ -9,7 +9,7 @@ from onceseen_trainer.training.augmentation import augmented
 from onceseen_trainer.training.backbones import OWN
 from onceseen_trainer.training.engine import Engine, Step
 from onceseen_trainer.training.images import Images
-from onceseen_trainer.training.machine import Machine
+from onceseen_trainer.training.importance import Anchors
 from onceseen_trainer.training.recipe import Recipe
 from tests.support.lessons import NETWORK_METHODS, Pupil, name_of
 from tests.support.photos import noise
@@ -66,6 +66,7 @@ def test_no_step_reads_a_value_back(settings):
     pupil.about_to_learn([2, 3])
     method = pupil.method
     to_meta(vars(method))
+    method.anchors = Anchors(method.network, method.memory)
     pixels = torch.zeros(16, 16, 16, 3, dtype=torch.uint8, device="meta")
     step = Step(augmented(pixels, "standard"), torch.zeros(16, dtype=torch.long, device="meta"), 0)
     sum(method.losses(step).values()).backward()
@@ -78,8 +79,6 @@ def to_meta(values):
             values[name] = value.to("meta")
         elif isinstance(value, dict):
             to_meta(value)
-        elif name == "anchors":
-            to_meta(vars(value))
 
 
 @pytest.mark.parametrize("method", ["il2a", "vae"])

@@ -43,7 +43,7 @@ def test_pass_from_kafka_to_an_edge_node_across_a_restart(broker, home, tmp_path
 
 def test_a_first_batch_of_one_class_waits_and_says_why(home):
     status = teach(home, sealed_digits("a", [0]), method="finetune", **DENSE)
-    assert (status.version, status.waiting_images) == (None, 20)
+    assert (status.version, status.waiting_images) == (0, 20)
     assert "two classes" in run("status", "--home", home).stdout
     status = teach(home, sealed_digits("b", [1], range(4)))
     assert (status.version, counts(status), status.waiting_reason) == (1, {"0": 20, "1": 4}, None)
@@ -110,5 +110,5 @@ def test_a_replay_marks_a_method_that_keeps_images(digits, tmp_path):
     floor, ceiling = replay(digits, method="finetune,joint", settings=DENSE, tasks=2)
     assert floor.final_accuracy <= 0.5 < 0.7 < ceiling.final_accuracy
     assert (floor.keeps_images, ceiling.keeps_images) == (False, True)
-    assert "joint †" in (tmp_path / "out" / "report.html").read_text()
+    assert "joint*†" in (tmp_path / "out" / "report.html").read_text()
     assert len(list(tmp_path.glob("out/losses/*/*.csv"))) == 4

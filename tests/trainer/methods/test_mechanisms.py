@@ -86,14 +86,17 @@ def test_il2a_bounds_the_loss_over_each_old_class():
     pupil = Pupil(method="il2a", variant="paper", batch_size=4096, epochs=1).learn([0, 1])
     step, method = pupil.about_to_learn([2, 3]), pupil.method
     method.memory["covariances"] *= 100
-    head, means, covariances = method.network.head, *map(method.memory.get, ["means", "covariances"])
+    head = method.network.head
+    means, covariances = method.memory["means"], method.memory["covariances"]
 
     def bound(y, spread):
         rivals = [w - head.weight[y] for w in head.weight]
         return head(means[y]) + spread / 2 * torch.stack([d @ covariances[y] @ d for d in rivals])
 
     def expected(spread):
-        return 10 * cross_entropy(10 * torch.stack([bound(y, spread) for y in (0, 1)]), torch.arange(2))
+        return 10 * cross_entropy(
+            10 * torch.stack([bound(y, spread) for y in (0, 1)]), torch.arange(2)
+        )
 
     terms = method.losses(step)
     assert close(terms["semantic"], expected(2.5), rel=0.05)
@@ -115,7 +118,7 @@ def test_il2a_distils_over_real_and_blended_images():
 def test_a_returning_class_is_pooled_as_if_it_had_come_at_once():
     rows, targets, memory = torch.randn(30, 4) + torch.arange(30)[:, None], np.zeros(30, int), {}
     for part in (slice(1), slice(1, 12), slice(12, 30)):
-        add_statistics(memory, rows[part], targets[part], 1, covariance=True)
+        add_statistics(memory, rows[part], targets[part], 1, covariance="each")
     torch.testing.assert_close(memory["means"][0], rows.mean(0))
     torch.testing.assert_close(memory["covariances"][0], rows.T.cov())
 
@@ -168,7 +171,7 @@ def test_ewc_holds_weights_by_their_fisher_information():
 def test_scp_holds_weights_by_their_pull_on_the_mean_output():
     method, _, terms = second_batch("scp", penalty=6, batch_size=64)
     images = as_images(torch.tensor(examples([0, 1], range(32))[0]))
-    pull = method.old_network.backbone(images).mean(0).square().expand(2, -1)
+    pull = method.old_network.backbone(images).mean(0).square().expand(2, -1) / 2
     torch.testing.assert_close(method.memory["importance.head.weight"], pull)
     assert close(terms["held_weights"], 3 * held_change(method))
 

@@ -7,10 +7,9 @@ of the authors' CIFAR-100 code.
 
 import torch
 from torch import Tensor, nn
-from torch.distributions import Beta
 from torch.nn.functional import cross_entropy
 
-from onceseen_trainer.training.class_statistics import add_statistics
+from onceseen_trainer.training.class_statistics import add_statistics, discriminant
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.losses import feature_drift
@@ -58,8 +57,8 @@ class Il2a(NetworkMethod):
         first = torch.arange(count, device=device) % len(targets)
         differs = targets[first, None] != targets
         second = (torch.rand(differs.shape, device=device) + differs).argmax(1)
-        twenty = torch.full([count, 1, 1, 1], 20.0, device=device)
-        share = Beta(twenty, twenty, validate_args=False).sample()
+        # The median of 39 uniform draws follows Beta(20, 20).
+        share = torch.rand(39, count, 1, 1, 1, device=device).median(0).values
         share = torch.where((share - 0.5).abs() <= 0.1, share, 0.5)
         blends = torch.lerp(images[second], images[first], share)
         a, b = (torch.searchsorted(self.present, targets[rows]) for rows in (first, second))
@@ -70,7 +69,12 @@ class Il2a(NetworkMethod):
 
     def remember(self, images: Images) -> None:
         features = self.features_of(images)
-        add_statistics(self.memory, features, images.targets, self.classes, covariance=True)
+        add_statistics(self.memory, features, images.targets, self.classes, covariance="each")
+
+    def served_head(self) -> tuple[Tensor, Tensor]:
+        if self.is_paper:
+            return super().served_head()
+        return discriminant(self.memory["means"], self.memory["covariances"].mean(0))
 
 
 def pair_number(a: Tensor, b: Tensor) -> Tensor:

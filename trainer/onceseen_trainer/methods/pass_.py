@@ -6,9 +6,10 @@ those of the authors' CIFAR-100 code.
 """
 
 import torch
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from onceseen_trainer.training.class_statistics import add_statistics, by_class
+from onceseen_trainer.training.class_statistics import add_statistics, by_class, discriminant
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.losses import feature_drift
@@ -19,6 +20,7 @@ TEMPERATURE = 0.1
 PROTOTYPE_WEIGHT = 10
 DRIFT_WEIGHT = 10
 TURNS = 4
+LDA = True
 
 
 class Pass(NetworkMethod):
@@ -48,8 +50,15 @@ class Pass(NetworkMethod):
 
     def remember(self, images: Images) -> None:
         features = self.features_of(images)
-        add_statistics(self.memory, features, images.targets, self.classes, covariance=False)
+        covariance = None if self.is_paper else "pooled"
+        add_statistics(self.memory, features, images.targets, self.classes, covariance)
         if not self.old_classes:
             groups = [rows for _, rows in by_class(features, images.targets) if len(rows) > 1]
             variances = [rows.var(0).mean() for rows in groups or [features]]
             self.memory["radius"] = torch.stack(variances).mean().sqrt()
+
+    def served_head(self) -> tuple[Tensor, Tensor]:
+        if self.is_paper or not LDA:
+            return super().served_head()
+        covariance = self.memory["scatter"] / self.memory["counts"].sum()
+        return discriminant(self.memory["means"], covariance)
