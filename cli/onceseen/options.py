@@ -54,7 +54,7 @@ Backbone = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The network to train: small-cnn, cifar-resnet18, dense or a timm model.",
+        help="The network to train: small-cnn, cifar-resnet18 or any timm model.",
         show_default="to suit the images",
     ),
 ]

@@ -70,6 +70,7 @@ class LearningSettings(BaseModel):
     afc_parameters: bool = True
     vae_margin: bool | None = None
     vae_selection: bool | None = None
+    vae_convolutional: bool = False
     exemplars: Count = 2000
 
     @field_validator("crop", mode="before")

@@ -49,7 +49,7 @@ METHODS = {
     "vae": MethodEntry(
         "conditional_vae:ConditionalVae",
         "Rehearses generated images",
-        switches=("vae_margin", "vae_selection"),
+        switches=("vae_margin", "vae_selection", "vae_convolutional"),
         paper_place="vae:Vae",
         generates_images=True,
     ),

@@ -1,10 +1,12 @@
-"""Our version of VAE pseudo-rehearsal, and the default. It changes two things.
+"""Our version of VAE pseudo-rehearsal, and the default. Constants come from held-out MNIST and
+Fashion-MNIST training images.
 
 The paper's autoencoder trains on its own samples, which blur with every batch. Here it is told each
-image's class, and for old classes its decoder is only held to what it drew before.
+image's class, each class draws from a Gaussian fitted to its own latents, and for old classes the
+decoder is only held to what it drew before.
 
 The paper's classifier sees sharp images of new classes and blurred ones of old, and learns to go by
-sharpness. Here it sees generated images of every class.
+sharpness. Here it sees generated images of every class, roughened to be as varied as real ones.
 """
 
 import copy
@@ -13,32 +15,42 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from onceseen_trainer.methods.interface import Targets
 from onceseen_trainer.methods.vae import DRAWN_AT_ONCE, Vae
+from onceseen_trainer.training.augmentation import as_images
 from onceseen_trainer.training.autoencoder import LATENTS
+from onceseen_trainer.training.class_statistics import add_statistics
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.recipe import Recipe
 
 AUTOENCODER = Recipe(batch_size=128, learning_rate=3e-3, weight_decay=0, augmentation="none")
-ERROR_WEIGHT = 4
+ERROR_WEIGHT = 2
 HOLD_WEIGHT = 20
-# Samples from a wider prior cover the rare shapes of a class.
+# Samples from a wider Gaussian cover the rare shapes of a class.
 WIDTH = 1.2
+# A class of few images spans few directions.
+_LEAST_VARIANCE = 0.02
 _FEWEST_GENERATED = 200
+_LATENT = "latent."
 
 
 class ConditionalVae(Vae):
     tuned = Recipe(learning_rate=2e-3)
+    margin_by_default = False
     selects_by_default = False
 
     def prepare(self, images: Images) -> Images:
         self.autoencoder = self.load_autoencoder(self.classes)
         self.old_autoencoder = copy.deepcopy(self.autoencoder).requires_grad_(False)
-        epochs = self.epochs_for(images, 4 * self.autoencoder.operations_per_image)
+        if self.old_classes:
+            self._factor_covariances()
+        epochs = self.epochs_for(images, self.autoencoder.operations_per_image)
         recipe = replace(AUTOENCODER, epochs=epochs)
         self.engine.fit("autoencoder", [(self.autoencoder, 1)], images, self.drawing_losses, recipe)
+        self._fit_latents(images)
         generated = self.generate(self.classes, max(self.quota(images), _FEWEST_GENERATED))
         self.mixture = Images([generated], images.device)
         return self.mixture
@@ -47,16 +59,17 @@ class ConditionalVae(Vae):
         error, divergence = self.autoencoder.losses(step.images, step.targets)
         terms = {"error": ERROR_WEIGHT * error, "divergence": divergence}
         if self.old_classes:
-            count, device = len(step.targets), step.targets.device
-            drawn = self._latents(count), torch.randint(self.old_classes, [count], device=device)
-            change = self.autoencoder.decode(*drawn) - self.old_autoencoder.decode(*drawn)
-            terms["held_drawings"] = HOLD_WEIGHT * change.square().sum() / count
+            old = torch.randint(self.old_classes, step.targets.shape, device=step.targets.device)
+            latents = self.latents(old)
+            now, before = (a.decode(latents, old) for a in (self.autoencoder, self.old_autoencoder))
+            change = now.sigmoid() - before.sigmoid()
+            terms["held_drawings"] = HOLD_WEIGHT * change.square().sum() / len(old)
         return terms
 
     def draw(self, wanted: Targets, selects: bool) -> tuple[Tensor, Targets, Targets]:
         labels = np.resize(wanted, max(DRAWN_AT_ONCE, len(wanted)))
         targets = torch.from_numpy(labels).to(self.machine.device)
-        images = self.autoencoder.decode(self._latents(len(labels)), targets)
+        images = _roughened(self.autoencoder.decode(self.latents(targets), targets))
         if not (selects and self.old_classes):
             return images, labels, np.ones(len(labels), bool)
         nearest, is_typical = self.nearest_mean(images)
@@ -65,5 +78,27 @@ class ConditionalVae(Vae):
     def remember(self, images: Images) -> None:
         self.keep(self.mixture)
 
-    def _latents(self, count: int) -> Tensor:
-        return WIDTH * torch.randn(count, LATENTS, device=self.machine.device)
+    def latents(self, targets: Tensor) -> Tensor:
+        noise = WIDTH * torch.randn(len(targets), LATENTS, 1, device=targets.device)
+        return self.memory[_LATENT + "means"][targets] + (self._factors[targets] @ noise)[..., 0]
+
+    @torch.no_grad()
+    def _fit_latents(self, images: Images) -> None:
+        batches = images.batches(np.arange(len(images)), DRAWN_AT_ONCE)
+        latents = torch.cat([self.autoencoder.encode(as_images(p), t)[0] for p, t in batches])
+        kept = {k.removeprefix(_LATENT): v for k, v in self.memory.items() if k.startswith(_LATENT)}
+        add_statistics(kept, latents, images.targets, self.classes, covariance="each")
+        self.memory |= {_LATENT + name: tensor for name, tensor in kept.items()}
+        self._factor_covariances()
+
+    def _factor_covariances(self) -> None:
+        floor = _LEAST_VARIANCE * torch.eye(LATENTS, device=self.machine.device)
+        self._factors = torch.linalg.cholesky(self.memory[_LATENT + "covariances"] + floor)
+
+
+def _roughened(logits: Tensor) -> Tensor:
+    """Each image gets its own amounts of grain, blotches and contrast."""
+    grain, blotches, contrast = torch.rand(3, len(logits), 1, 1, 1, device=logits.device)
+    coarse = interpolate(torch.randn_like(logits[..., ::2, ::2]), logits.shape[2:], mode="bilinear")
+    noisy = logits + grain * torch.randn_like(logits) + 2 * blotches * coarse
+    return (noisy * (1 + contrast / 2)).sigmoid()

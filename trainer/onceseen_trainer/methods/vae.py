@@ -87,7 +87,7 @@ class Vae(NetworkMethod):
     def draw(self, wanted: Targets, selects: bool) -> tuple[Tensor, Targets, Targets]:
         """Images, their classes, and which of them may be kept."""
         latents = torch.randn(DRAWN_AT_ONCE, LATENTS, device=self.machine.device)
-        images = self.autoencoder.decode(latents)
+        images = self.autoencoder.decode(latents).sigmoid()
         if selects:
             return images, *self.nearest_mean(images)
         labels = self.old_network.logits(self.old_features(images.expand(-1, 3, -1, -1))).argmax(1)
@@ -103,7 +103,7 @@ class Vae(NetworkMethod):
     def load_autoencoder(self, classes: int) -> Autoencoder:
         side, grey = self.settings.image_size, bool(self.settings.grey)
         assert side
-        autoencoder = Autoencoder(side, grey, self.settings.backbone != "dense", classes)
+        autoencoder = Autoencoder(side, grey, self.settings.vae_convolutional, classes)
         self.machine.place(autoencoder)
         for name, weight in autoencoder.state_dict().items():
             if (kept := self.memory.get(f"autoencoder.{name}")) is not None:

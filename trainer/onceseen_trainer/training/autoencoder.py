@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.flop_counter import FlopCounterMode
 
 from onceseen_protocol.images import Pixels
@@ -43,19 +44,32 @@ class Autoencoder(nn.Module):
         self.operations_per_image = counter.get_total_flops()
 
     def decode(self, latents: Tensor, targets: Tensor | None = None) -> Tensor:
+        """Logits: the sigmoid of these is the image."""
         hidden = self.from_latent(latents) + (0 if targets is None else self.offsets[targets, 1])
-        images: Tensor = self.decoder(hidden.relu())[..., : self.side, : self.side].sigmoid()
-        return images
+        logits: Tensor = self.decoder(hidden.relu())[..., : self.side, : self.side]
+        return logits
+
+    def encode(self, images: Tensor, targets: Tensor | None) -> tuple[Tensor, Tensor]:
+        """A draw of each image's latents, and the mean divergence from N(0, I)."""
+        hidden = self.encoder(self._as_drawn(images))
+        hidden = hidden + (0 if targets is None else self.offsets[targets, 0])
+        mean, log_variance = self.to_latent(hidden.relu()).chunk(2, dim=1)
+        divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum(1).mean() / 2
+        return mean + torch.randn_like(mean) * (log_variance / 2).exp(), divergence
 
     def losses(self, images: Tensor, targets: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The squared error and the divergence from N(0, I), each per image."""
-        images = images.mean(1, keepdim=True) if self.channels == 1 else images
-        hidden = self.encoder(images) + (0 if targets is None else self.offsets[targets, 0])
-        mean, log_variance = self.to_latent(hidden.relu()).chunk(2, dim=1)
-        latents = mean + torch.randn_like(mean) * (log_variance / 2).exp()
-        divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
-        error = (self.decode(latents, targets) - images).square().sum()
-        return error / len(images), divergence / len(images)
+        """The error and the divergence, each per image. Told the classes, it measures the error by
+        cross-entropy, which trains faster than the paper's squares."""
+        latents, divergence = self.encode(images, targets)
+        logits, images = self.decode(latents, targets), self._as_drawn(images)
+        if targets is None:
+            error = (logits.sigmoid() - images).square().sum()
+        else:
+            error = binary_cross_entropy_with_logits(logits, images, reduction="sum")
+        return error / len(images), divergence
+
+    def _as_drawn(self, images: Tensor) -> Tensor:
+        return images.mean(1, keepdim=True) if self.channels == 1 else images
 
 
 def as_pixels(images: Tensor) -> Pixels:

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,15 @@ def _small_cnn(channels: int, side: int) -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
+def _tiny_cnn(channels: int, side: int) -> nn.Module:
+    """It keeps positions and has no norm, so it carries over from generated images to real ones."""
+    return nn.Sequential(
+        *(nn.Conv2d(channels, 16, 5, 2, 2), nn.ReLU()),
+        *(nn.Conv2d(16, 32, 3, 1, 1), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()),
+        *(nn.Flatten(), nn.Linear(32 * math.ceil(side / 4) ** 2, 128), nn.ReLU()),
+    )
+
+
 def _dense(channels: int, side: int) -> nn.Module:
     inputs = channels * side * side
     return nn.Sequential(
@@ -55,7 +65,12 @@ def _convolution(before: int, after: int, size: int = 3, stride: int = 1) -> lis
     return [nn.Conv2d(before, after, size, stride, size // 2, bias=False), nn.BatchNorm2d(after)]
 
 
-OWN = {"cifar-resnet18": _cifar_resnet18, "small-cnn": _small_cnn, "dense": _dense}
+OWN = {
+    "cifar-resnet18": _cifar_resnet18,
+    "tiny-cnn": _tiny_cnn,
+    "small-cnn": _small_cnn,
+    "dense": _dense,
+}
 
 
 class Blueprint(BaseModel):

@@ -15,6 +15,8 @@ _PHOTO_SIDE_ON_CPU = 128
 _PHOTO_BATCH_SIZE = 32
 # About a minute and a half on two cores, and on a Jetson's GPU.
 _OPERATIONS_PER_BATCH = {False: 6e12, True: 3e14}
+# What a CPU spends on an image beside the products, which is most of it for a tiny network.
+_OVERHEAD_PER_IMAGE = 4e7
 _MOST_EPOCHS = 30
 _FEWEST_STEPS = 100
 
@@ -39,7 +41,7 @@ def chosen_for(glimpses: Sequence[Glimpse], settings: Settings, generates: bool)
     small = seen_side <= _SMALL_SIDE
     grey = small and all(each.grey for each in glimpses) if settings.grey is None else settings.grey
     if generates:
-        backbone = "dense" if settings.variant == "paper" else "small-cnn"
+        backbone = "dense" if settings.variant == "paper" else "tiny-cnn"
     elif small:
         backbone = "cifar-resnet18" if gpu and not grey else "small-cnn"
     else:
@@ -75,7 +77,11 @@ def describe(settings: LearningSettings) -> str:
     )
 
 
-def affordable_epochs(operations_per_epoch: float, steps_per_epoch: int, gpu: bool) -> int:
+def affordable_epochs(
+    operations_per_image: float, images: int, steps_per_epoch: int, gpu: bool
+) -> int:
     """From a count of operations and not a clock, so that the same batch gives the same model."""
+    # A backward pass costs about two forward ones.
+    operations_per_epoch = (3 * operations_per_image + _OVERHEAD_PER_IMAGE) * images
     useful = max(_MOST_EPOCHS, math.ceil(_FEWEST_STEPS / steps_per_epoch))
     return max(min(round(_OPERATIONS_PER_BATCH[gpu] / operations_per_epoch), useful), 1)

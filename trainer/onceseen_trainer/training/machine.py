@@ -1,5 +1,7 @@
 """Where the engine runs, and in which precision."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -9,6 +11,8 @@ import torch
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import Settings
 from onceseen_trainer.devices import uses_gpu
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _DEFAULT_MMAP_MAX = -1, -4, 65536
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,23 @@ class Machine:
         with torch.autocast(self.device.type, self.dtype) if is_mixed else nullcontext():
             outputs: torch.Tensor = module(inputs)
         return outputs.float()
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """glibc hands each large tensor back to the kernel, and the next step faults it in again. On a
+    CPU that takes a quarter of the time."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_MMAP_MAX, _DEFAULT_MMAP_MAX)
+        libc.malloc_trim(0)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from onceseen_trainer.training.backbones import Backbone, Blueprint, find_bluepr
 from onceseen_trainer.training.choices import affordable_epochs
 from onceseen_trainer.training.engine import Engine, Step, Terms
 from onceseen_trainer.training.images import Images
-from onceseen_trainer.training.machine import Machine, explaining_memory_errors
+from onceseen_trainer.training.machine import Machine, explaining_memory_errors, reusing_memory
 from onceseen_trainer.training.network import Network, ServedEncoder
 from onceseen_trainer.training.recipe import Recipe
 
@@ -97,16 +97,16 @@ class NetworkMethod:
         return cross_entropy(logits, targets)
 
     def epochs_for(self, images: Images, operations_per_image: float) -> int:
-        # A backward pass costs about two forward ones.
-        operations = 3 * operations_per_image * len(images)
         steps = images.steps_per_epoch(self.recipe.batch_size)
-        return self.recipe.epochs or affordable_epochs(operations, steps, self.machine.is_gpu)
+        return self.recipe.epochs or affordable_epochs(
+            operations_per_image, len(images), steps, self.machine.is_gpu
+        )
 
     # What the loop calls
 
     def learn(self, batch: Batch) -> nn.Module:
         gpus = [0] if uses_gpu(batch.job.settings.device) else []
-        with torch.random.fork_rng(gpus), explaining_memory_errors():
+        with torch.random.fork_rng(gpus), reusing_memory(), explaining_memory_errors():
             images = self.begin(batch)
             self.train(self.prepare(images))
             self.remember(images)
