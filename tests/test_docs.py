@@ -113,6 +113,6 @@ def test_a_config_file_replays(path, digits):
         Path("out"),
         Cutting(tasks=2, images_per_class=2, test_images_per_class=1),
         [1],
-        settings := load_settings(path, epochs=1),
+        settings := load_settings(path, epochs=1, method=None if "paper" in path.name else "pass"),
     )
     assert [run.method for run in runs] == settings.method.split(",")

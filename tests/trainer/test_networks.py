@@ -1,15 +1,23 @@
 """Methods that train a network, in the loop."""
 
+from contextlib import closing
+
 import httpx
 import pytest
 import torch
+from scipy.spatial.distance import cosine
 
 import onceseen
 from onceseen import OnceseenError
+from onceseen_protocol.images import decode
 from onceseen_protocol.settings import Settings
+from onceseen_trainer.embedding import OnnxEmbedder
+from onceseen_trainer.encoders.on_gpu import TorchEmbedder
+from onceseen_trainer.home.home import Home
 from onceseen_trainer.intake.preview import Glimpse
 from onceseen_trainer.methods.finetune import Finetune
 from onceseen_trainer.training.choices import chosen_for
+from onceseen_trainer.training.machine import Machine
 from tests.support.photos import counts, digit, drain, sealed_digits, teach, write
 from tests.support.processes import error_line, run, server, wait_until
 from tests.support.replays import replay
@@ -112,3 +120,16 @@ def test_a_replay_marks_a_method_that_keeps_images(digits, tmp_path):
     assert (floor.keeps_images, ceiling.keeps_images) == (False, True)
     assert "joint*†" in (tmp_path / "out" / "report.html").read_text()
     assert len(list(tmp_path.glob("out/losses/*/*.csv"))) == 4
+
+
+def test_the_gpus_embedder_agrees_with_the_served_file(home, tiny_encoder):
+    teach(home, sealed_digits("a", [0, 1]), encoder=str(tiny_encoder))
+    with closing(Home(home)) as opened:
+        state = opened.state()
+        served = OnnxEmbedder(opened.blobs, state.encoder.cpu_file, 1, None)
+    pixels = [decode(digit(index % 10, index), state.preprocessing) for index in range(70)]
+    ours = TorchEmbedder(state, Machine(torch.device("cpu")), None)
+    cosines = [
+        1 - cosine(*both) for both in zip(ours.each(pixels), served.each(pixels), strict=True)
+    ]
+    assert min(cosines) > 0.99

@@ -6,12 +6,13 @@ import math
 import numpy as np
 import pytest
 import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch.nn.functional import cross_entropy
 
-from onceseen_trainer.methods import il2a
+from onceseen_trainer.methods import conditional_vae, il2a
 from onceseen_trainer.methods.icarl import herd
 from onceseen_trainer.training.augmentation import as_images
-from onceseen_trainer.training.class_statistics import add_statistics
+from onceseen_trainer.training.class_statistics import add_statistics, discriminant
 from onceseen_trainer.training.losses import with_margin
 from tests.support.lessons import Pupil, examples
 
@@ -115,6 +116,25 @@ def test_il2a_distils_over_real_and_blended_images():
     assert close(method.losses(step)["drift"], 10 * math.sqrt(64 / 16) * change.norm())
 
 
+def test_our_il2a_builds_each_pair_on_its_two_classes():
+    method, step, _ = second_batch("il2a", (2, 3, 4))
+    features = method.features(step.images)
+    logits, own = method.logits_with_pairs(features), method.temporary["pairs"](features)
+    for pair, parents in enumerate([[2, 3], [2, 4], [3, 4]]):
+        expected = logits[:, parents].mean(1) + 0.1 * own[:, pair]
+        torch.testing.assert_close(logits[:, 5 + pair], expected)
+
+
+def test_the_discriminant_is_scikit_learns():
+    targets, memory = np.repeat(range(3), 40), {}
+    rows = (torch.randn(120, 4) + torch.tensor(targets)[:, None]) @ torch.randn(4, 4)
+    add_statistics(memory, rows, targets, 3, covariance="pooled")
+    weights, bias = discriminant(memory["means"], memory["scatter"] / 120)
+    expected = LinearDiscriminantAnalysis("lsqr", shrinkage=0.1).fit(rows.numpy(), targets)
+    chances = (rows @ weights.T + bias).softmax(1)
+    np.testing.assert_allclose(chances, expected.predict_proba(rows.numpy()), atol=1e-3)
+
+
 def test_a_returning_class_is_pooled_as_if_it_had_come_at_once():
     rows, targets, memory = torch.randn(30, 4) + torch.arange(30)[:, None], np.zeros(30, int), {}
     for part in (slice(1), slice(1, 12), slice(12, 30)):
@@ -130,6 +150,12 @@ def test_afc_po_blends_features_and_takes_soft_labels_from_old_logits():
     logits = method.network.logits((new + old) / 2)
     assert close(terms["soft_labels"], 100 * cross_entropy(logits, labels.softmax(1)))
     assert close(terms["drift"], (new - old).square().sum(1).sqrt().mean())
+
+
+def test_our_afc_po_gives_the_true_class_its_batchs_share():
+    method, _, _ = second_batch("afc-po", (2, 3, 4))
+    labels = method.soft_labels(torch.tensor([[0.25, 0.75]]).log(), torch.tensor([3]))
+    assert labels[0].tolist() == pytest.approx([0.1, 0.3, 0, 0.6, 0])
 
 
 def held_change(method):
@@ -227,3 +253,18 @@ def test_drawing_ends_when_a_class_cannot_fill_its_quota():
     method, _, _ = second_batch("vae", variant="paper")
     method.memory["distances"][:] = 0
     assert len(method.generate(2, 50)[1]) == 0
+
+
+@pytest.mark.parametrize("convolutional", [False, True])
+def test_our_vae_holds_its_drawings_of_old_classes(convolutional, monkeypatch):
+    def change():
+        settings = {"method": "vae", "vae_convolutional": convolutional, "epochs": 20}
+        method = Pupil(**settings).learn([0, 1]).learn([2, 3]).method
+        old = torch.arange(2).repeat(50)
+        latents = method.latents(old)
+        now, before = (a.decode(latents, old) for a in (method.autoencoder, method.old_autoencoder))
+        return (now.sigmoid() - before.sigmoid()).square().mean()
+
+    held = change()
+    monkeypatch.setattr(conditional_vae, "HOLD_WEIGHT", 0)
+    assert held < change() / 2

@@ -47,8 +47,12 @@ class AfcPo(NetworkMethod):
         return terms
 
     def soft_labels(self, old_logits: Tensor, targets: Tensor) -> Tensor:
-        padded = pad(old_logits, (0, self.classes - self.old_classes))
-        return (padded + one_hot(targets, self.classes)).softmax(1)
+        new_outputs, true = (0, self.classes - self.old_classes), one_hot(targets, self.classes)
+        if self.is_paper:
+            return (pad(old_logits, new_outputs) + true).softmax(1)
+        # Ours: the true class gets this batch's share of all classes, so old and new stay level.
+        share = len(self.present) / self.classes
+        return (1 - share) * pad(old_logits.softmax(1), new_outputs) + share * true
 
     def remember(self, images: Images) -> None:
         if not self.settings.afc_parameters:

@@ -3,6 +3,9 @@
 A blend of two classes is a class of its own while their batch is learned. Old classes are rehearsed
 as Gaussians, through a bound on the expected loss. The constants and the paper's recipe are those
 of the authors' CIFAR-100 code.
+
+Our version blends a quarter as many images, builds each pair's logit on those of its two classes so
+that a short run can learn them, and serves a head worked out from the class statistics.
 """
 
 import torch
@@ -20,6 +23,7 @@ TEMPERATURE = 0.1
 SEMANTIC_WEIGHT = 10
 DRIFT_WEIGHT = 10
 SPREAD = 2.5
+OWN_PAIR_SHARE = 0.1
 # The pairs of 100 classes. In a batch with more, pairs share outputs.
 _MOST_PAIRS = 4950
 
@@ -27,22 +31,22 @@ _MOST_PAIRS = 4950
 class Il2a(NetworkMethod):
     paper = Recipe(learning_rate=1e-3, weight_decay=2e-4, schedule="steps")
     tuned = Recipe(learning_rate=2e-3, later_learning_rate=1e-3, freeze_norm=True)
-    mixing_rounds = 4
 
     def prepare(self, images: Images) -> Images:
         count = len(self.present)
         # The paper skips partners of the same class. Drawing as many as it keeps on average, from
         # other classes, gives every step one shape.
-        self.blends_per_image = self.mixing_rounds * (1 - 1 / count)
+        self.blends_per_image = (4 if self.is_paper else 1) * (1 - 1 / count)
         self.views = 1 + self.blends_per_image
         self.pairs = max(min(count * (count - 1) // 2, _MOST_PAIRS), 1)
         self.temporary["pairs"] = nn.Linear(self.network.width, self.pairs)
+        self.parents = self.present[torch.tril_indices(count, count, -1, device=images.device)]
         return images
 
     def losses(self, step: Step) -> Terms:
         images, labels = self.with_blends(step.images, step.targets)
         features = self.features(images)
-        logits = torch.cat([self.network.logits(features), self.temporary["pairs"](features)], 1)
+        logits = self.logits_with_pairs(features)
         terms = {"classes": cross_entropy(logits / TEMPERATURE, labels)}
         if self.old_classes:
             old = torch.randint(self.old_classes, [self.recipe.batch_size], device=labels.device)
@@ -51,6 +55,13 @@ class Il2a(NetworkMethod):
             drift = feature_drift(features, self.old_features(images), len(step.targets))
             terms["drift"] = DRIFT_WEIGHT * drift
         return terms
+
+    def logits_with_pairs(self, features: Tensor) -> Tensor:
+        real, pairs = self.network.logits(features), self.temporary["pairs"](features)
+        if not self.is_paper and self.parents.shape[1] == self.pairs:
+            first, second = (real.index_select(1, classes) for classes in self.parents)
+            pairs = OWN_PAIR_SHARE * pairs + (first + second) / 2
+        return torch.cat([real, pairs], 1)
 
     def with_blends(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         count, device = round(self.blends_per_image * len(targets)), targets.device

@@ -3,6 +3,9 @@
 Each quarter-turn of a class is a class of its own. Old classes are rehearsed as noise around their
 mean features, and distillation keeps those means valid. The constants and the paper's recipe are
 those of the authors' CIFAR-100 code.
+
+Our version also keeps one pooled covariance, and serves a head worked out from it and the means. The
+trained head needs thousands of steps to find its balance between old classes and new.
 """
 
 import torch
@@ -20,7 +23,6 @@ TEMPERATURE = 0.1
 PROTOTYPE_WEIGHT = 10
 DRIFT_WEIGHT = 10
 TURNS = 4
-LDA = True
 
 
 class Pass(NetworkMethod):
@@ -58,7 +60,7 @@ class Pass(NetworkMethod):
             self.memory["radius"] = torch.stack(variances).mean().sqrt()
 
     def served_head(self) -> tuple[Tensor, Tensor]:
-        if self.is_paper or not LDA:
+        if self.is_paper:
             return super().served_head()
         covariance = self.memory["scatter"] / self.memory["counts"].sum()
         return discriminant(self.memory["means"], covariance)

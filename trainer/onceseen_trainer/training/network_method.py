@@ -181,7 +181,9 @@ class NetworkMethod:
     def _recipe(self) -> Recipe:
         recipe = (self.paper if self.is_paper else self.tuned).under(self.settings)
         if not self.old_classes:
-            return replace(recipe, freeze_norm=False)
+            # A few steps on a few classes would only spoil pretrained statistics.
+            frozen = recipe.freeze_norm and bool(self.settings.pretrained)
+            return replace(recipe, freeze_norm=frozen)
         return replace(
             recipe,
             learning_rate=recipe.later_learning_rate or recipe.learning_rate,
