@@ -41,7 +41,7 @@ def examples(values, indices=range(100, 120)):
 def embedded(pixels):
     """Stands in for a frozen encoder."""
     rows = pixels[:, ::2, ::2, 0].reshape(len(pixels), -1).astype(np.float32)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1)
 
 
 def on_disk(rows):

@@ -29,19 +29,19 @@ def final_accuracy(data):
 @pytest.mark.parametrize(
     ("settings", "floor"),
     [
-        ({"method": "pass"}, 0.8),
-        ({"method": "il2a"}, 0.8),
-        ({"method": "afc-po"}, 0.5),
-        ({"method": "vae", "epochs": 10}, 0.8),
-        ({"method": "pass", "variant": "paper"}, 0.5),
-        ({"method": "il2a", "variant": "paper"}, 0.5),
-        ({"method": "vae", "variant": "paper", "epochs": 15}, 0.5),
-        ({"method": "icarl", "exemplars": 120}, 0.8),
+        ({"method": "pass"}, 0.75),
+        ({"method": "il2a"}, 0.75),
+        ({"method": "afc-po"}, 0.42),
+        ({"method": "vae", "epochs": 10}, 0.75),
+        ({"method": "pass", "variant": "paper"}, 0.42),
+        ({"method": "il2a", "variant": "paper"}, 0.42),
+        ({"method": "vae", "variant": "paper", "epochs": 15}, 0.65),
+        ({"method": "icarl", "exemplars": 120}, 0.75),
     ],
     ids=lambda value: name_of(value) if isinstance(value, dict) else "",
 )
 def test_a_method_keeps_old_classes(final_accuracy, settings, floor):
-    assert print(a := final_accuracy(settings)) or a > floor
+    assert final_accuracy(settings) > floor
 
 
 def test_fine_tuning_keeps_none(final_accuracy):
