@@ -80,7 +80,8 @@ class ConditionalVae(Vae):
 
     def latents(self, targets: Tensor) -> Tensor:
         noise = WIDTH * torch.randn(len(targets), LATENTS, 1, device=targets.device)
-        return self.memory[_LATENT + "means"][targets] + (self._factors[targets] @ noise)[..., 0]
+        offsets: Tensor = self._factors[targets] @ noise
+        return self.memory[_LATENT + "means"][targets] + offsets[..., 0]
 
     @torch.no_grad()
     def _fit_latents(self, images: Images) -> None:
@@ -100,5 +101,5 @@ def _roughened(logits: Tensor) -> Tensor:
     """Each image gets its own amounts of grain, blotches and contrast."""
     grain, blotches, contrast = torch.rand(3, len(logits), 1, 1, 1, device=logits.device)
     coarse = interpolate(torch.randn_like(logits[..., ::2, ::2]), logits.shape[2:], mode="bilinear")
-    noisy = logits + grain * torch.randn_like(logits) + 2 * blotches * coarse
+    noisy: Tensor = logits + grain * torch.randn_like(logits) + 2 * blotches * coarse
     return (noisy * (1 + contrast / 2)).sigmoid()

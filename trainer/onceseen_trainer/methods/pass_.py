@@ -4,8 +4,8 @@ Each quarter-turn of a class is a class of its own. Old classes are rehearsed as
 mean features, and distillation keeps those means valid. The constants and the paper's recipe are
 those of the authors' CIFAR-100 code.
 
-Our version also keeps one pooled covariance, and serves a head worked out from it and the means. The
-trained head needs thousands of steps to find its balance between old classes and new.
+Our version also keeps one pooled covariance, and serves a head worked out from it and the means.
+The trained head needs thousands of steps to find its balance between old classes and new.
 """
 
 import torch
@@ -52,8 +52,9 @@ class Pass(NetworkMethod):
 
     def remember(self, images: Images) -> None:
         features = self.features_of(images)
-        covariance = None if self.is_paper else "pooled"
-        add_statistics(self.memory, features, images.targets, self.classes, covariance)
+        add_statistics(
+            self.memory, features, images.targets, self.classes, None if self.is_paper else "pooled"
+        )
         if not self.old_classes:
             groups = [rows for _, rows in by_class(features, images.targets) if len(rows) > 1]
             variances = [rows.var(0).mean() for rows in groups or [features]]
