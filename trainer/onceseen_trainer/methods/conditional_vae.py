@@ -102,4 +102,4 @@ def _roughened(logits: Tensor) -> Tensor:
     grain, blotches, contrast = torch.rand(3, len(logits), 1, 1, 1, device=logits.device)
     coarse = interpolate(torch.randn_like(logits[..., ::2, ::2]), logits.shape[2:], mode="bilinear")
     noisy: Tensor = logits + grain * torch.randn_like(logits) + 2 * blotches * coarse
-    return (noisy * (1 + contrast / 2)).sigmoid()
+    return torch.sigmoid(noisy * (1 + contrast / 2))
