@@ -35,7 +35,7 @@ def cut(tmp_path):
             size = Preprocessing(width=8, height=8)
             collector = Collector(home, [stream], load_settings(**settings), size)
             batches = []
-            while (drain or not batches) and (batch := collector.next_batch(drain)):
+            while (drain or not batches) and (batch := collector.next_batch(drain, 0)):
                 batches.append((batch.name.partition("-")[0], len(batch.train)))
                 home.database.execute("DELETE FROM batches WHERE id = ?", [batch.id])
             return batches
