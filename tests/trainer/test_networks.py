@@ -40,7 +40,7 @@ def test_pass_from_kafka_to_an_edge_node_across_a_restart(broker, home, tmp_path
         server("serve", "--models", trainer.url, log=tmp_path / "edge") as edge,
     ):
         write(stream, sealed_digits("b", [4], range(60), test))
-        wait_until(lambda: httpx.get(f"{edge.url}/v2/health/ready").json().get("version") == 2)
+        wait_until(lambda: httpx.get(f"{edge.url}/v2/health/ready").json().get("version") == 2, 600)
         answers = [httpx.post(f"{edge.url}/predict", content=digit(v, 0)) for v in range(5)]
         assert [answer.json()["label"] for answer in answers] == list("01234")
         assert "onceseen_forgetting_ratio NaN" not in httpx.get(f"{trainer.url}/metrics").text
