@@ -14,13 +14,12 @@ import onceseen
 from onceseen_protocol.models.manifest import Manifest
 from onceseen_protocol.settings import Settings, load_settings
 from onceseen_trainer.methods import METHODS
-from onceseen_trainer.replay import driver
 from onceseen_trainer.replay.sources.named import NAMED
-from onceseen_trainer.replay.tasks import Cutting
 from onceseen_trainer.report.results import Run
 from tests.support.lessons import Pupil
 from tests.support.photos import counts, digit, drain
 from tests.support.processes import server
+from tests.support.replays import replay
 
 ROOT = Path(__file__).parents[1]
 
@@ -108,11 +107,7 @@ def test_the_example_of_a_new_method_learns():
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=os.path.basename)
 def test_a_config_file_replays(path, digits):
-    runs = driver.replay(
-        str(digits),
-        Path("out"),
-        Cutting(tasks=2, images_per_class=2, test_images_per_class=1),
-        [1],
-        settings := load_settings(path, epochs=1, method=None if "paper" in path.name else "pass"),
-    )
-    assert [run.method for run in runs] == settings.method.split(",")
+    method = load_settings(path).method if "paper" in path.name else "pass"
+    few = {"tasks": 2, "images_per_class": 2, "test_images_per_class": 1}
+    runs = replay(digits, method=method, seeds=[1], settings={"config": path, "epochs": 1}, **few)
+    assert [run.method for run in runs] == method.split(",")

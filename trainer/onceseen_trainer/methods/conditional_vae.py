@@ -24,6 +24,7 @@ from onceseen_trainer.training.autoencoder import LATENTS
 from onceseen_trainer.training.class_statistics import add_statistics
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
+from onceseen_trainer.training.network_method import under_prefix
 from onceseen_trainer.training.recipe import Recipe
 
 AUTOENCODER = Recipe(batch_size=128, learning_rate=3e-3, weight_decay=0, augmentation="none")
@@ -87,7 +88,7 @@ class ConditionalVae(Vae):
     def _fit_latents(self, images: Images) -> None:
         batches = images.batches(np.arange(len(images)), DRAWN_AT_ONCE)
         latents = torch.cat([self.autoencoder.encode(as_images(p), t)[0] for p, t in batches])
-        kept = {k.removeprefix(_LATENT): v for k, v in self.memory.items() if k.startswith(_LATENT)}
+        kept = under_prefix(self.memory, _LATENT)
         add_statistics(kept, latents, images.targets, self.classes, covariance="each")
         self.memory |= {_LATENT + name: tensor for name, tensor in kept.items()}
         self._factor_covariances()

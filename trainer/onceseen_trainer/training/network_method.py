@@ -46,7 +46,7 @@ class NetworkMethod:
         self.settings = settings
         self.is_paper = settings.variant == "paper"
         saved = {name: torch.tensor(array) for name, array in tensors.items()}
-        self.memory = _take(saved, "memory.")
+        self.memory = under_prefix(saved, "memory.")
         self.machine = Machine(torch.device("cpu"))
         self.classes = int(saved.get("classes", 0))
         self._batches = int(saved.get("batches", 0))
@@ -54,7 +54,7 @@ class NetworkMethod:
             self._blueprint = Blueprint.model_validate_json(tensors["blueprint"].tobytes())
             self.network = self._build(pretrained=False)
             self.network.grow_head(0, self.classes * self.outputs_per_class)
-            self.network.load_state_dict(_take(saved, "network."))
+            self.network.load_state_dict(under_prefix(saved, "network."))
             self.network.eval()
 
     # Hooks
@@ -192,5 +192,5 @@ class NetworkMethod:
         )
 
 
-def _take(saved: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+def under_prefix(saved: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): t for name, t in saved.items() if name.startswith(prefix)}
