@@ -31,7 +31,8 @@ def final_accuracy(data):
     [
         ({"method": "pass"}, 0.75),
         ({"method": "il2a"}, 0.75),
-        ({"method": "afc-po"}, 0.42),
+        ({"method": "afc-po"}, 0.65),
+        ({"method": "afc-po", "variant": "paper"}, 0.38),
         ({"method": "vae", "epochs": 10}, 0.75),
         ({"method": "pass", "variant": "paper"}, 0.42),
         ({"method": "il2a", "variant": "paper"}, 0.42),

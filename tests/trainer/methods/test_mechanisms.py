@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from onceseen_trainer.methods import conditional_vae, il2a
 from onceseen_trainer.methods.icarl import herd
 from onceseen_trainer.training.augmentation import as_images
-from onceseen_trainer.training.class_statistics import add_statistics, discriminant
+from onceseen_trainer.training.class_statistics import add_statistics, pooled_discriminant
 from onceseen_trainer.training.losses import with_margin
 from tests.support.lessons import Pupil, examples
 
@@ -129,7 +129,7 @@ def test_the_discriminant_is_scikit_learns():
     targets, memory = np.repeat(range(3), 40), {}
     rows = (torch.randn(120, 4) + torch.tensor(targets)[:, None]) @ torch.randn(4, 4)
     add_statistics(memory, rows, targets, 3, covariance="pooled")
-    weights, bias = discriminant(memory["means"], memory["scatter"] / 120)
+    weights, bias = pooled_discriminant(memory)
     expected = LinearDiscriminantAnalysis("lsqr", shrinkage=0.1).fit(rows.numpy(), targets)
     chances = (rows @ weights.T + bias).softmax(1)
     np.testing.assert_allclose(chances, expected.predict_proba(rows.numpy()), atol=1e-3)
@@ -152,10 +152,10 @@ def test_afc_po_blends_features_and_takes_soft_labels_from_old_logits():
     assert close(terms["drift"], (new - old).square().sum(1).sqrt().mean())
 
 
-def test_our_afc_po_gives_the_true_class_its_batchs_share():
-    method, _, _ = second_batch("afc-po", (2, 3, 4))
-    labels = method.soft_labels(torch.tensor([[0.25, 0.75]]).log(), torch.tensor([3]))
-    assert labels[0].tolist() == pytest.approx([0.1, 0.3, 0, 0.6, 0])
+def test_our_afc_po_holds_features_ten_times_as_firmly():
+    method, step, terms = second_batch("afc-po")
+    change = method.network.backbone(step.images) - method.old_network.backbone(step.images)
+    assert close(terms["drift"], 10 * change.norm(dim=1).mean())
 
 
 def held_change(method):

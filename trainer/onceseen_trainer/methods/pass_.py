@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from onceseen_trainer.training.class_statistics import add_statistics, by_class, discriminant
+from onceseen_trainer.training.class_statistics import add_statistics, by_class, pooled_discriminant
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.losses import feature_drift
@@ -61,7 +61,4 @@ class Pass(NetworkMethod):
             self.memory["radius"] = torch.stack(variances).mean().sqrt()
 
     def served_head(self) -> tuple[Tensor, Tensor]:
-        if self.is_paper:
-            return super().served_head()
-        covariance = self.memory["scatter"] / self.memory["counts"].sum()
-        return discriminant(self.memory["means"], covariance)
+        return super().served_head() if self.is_paper else pooled_discriminant(self.memory)

@@ -44,15 +44,21 @@ def add_statistics(
     for target, rows in by_class(features, targets):
         before, added = float(memory["counts"][target]), len(rows)
         total, shift = before + added, rows.mean(0) - memory["means"][target]
+        memory["means"][target] += shift * added / total
+        memory["counts"][target] = total
+        if covariance is None:
+            continue
         offsets = rows - rows.mean(0)
         scatter = offsets.T @ offsets + torch.outer(shift, shift) * before * added / total
         if covariance == "each":
             scatter += memory["covariances"][target] * max(before - 1, 0)
             memory["covariances"][target] = scatter / max(total - 1, 1)
-        elif covariance == "pooled":
+        else:
             memory["scatter"] += scatter
-        memory["means"][target] += shift * added / total
-        memory["counts"][target] = total
+
+
+def pooled_discriminant(memory: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    return discriminant(memory["means"], memory["scatter"] / memory["counts"].sum())
 
 
 def discriminant(means: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
