@@ -23,6 +23,7 @@ from tests.support.processes import run, server, wait_until
 # Images per class, and epochs.
 _SIZES_ON_CPU = {"small-cnn": (384, 4), "cifar-resnet18": (64, 1)}
 _SIZES_ON_GPU = {"cifar-resnet18": (5120, 4)}
+_ACCURACY_NOISE = 0.03
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,8 @@ def against_a_plain_loop(shop: Shop) -> Iterator[Row]:
                 f"{method} on {backbone}, on the {'GPU' if gpu else 'CPU'}, against a plain loop",
                 f"{plain / ours:.2f} times ({images / ours:.0f} against {images / plain:.0f} "
                 f"images/s); accuracy {accuracy:.1%} against {plain_accuracy:.1%}",
-                f"{target} times",
-                plain / ours >= target,
+                f"{target} times, at the same accuracy",
+                plain / ours >= target and accuracy >= plain_accuracy - _ACCURACY_NOISE,
             )
 
 

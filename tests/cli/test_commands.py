@@ -45,7 +45,9 @@ def test_a_running_trainer_refuses_a_second_and_does_the_work_for_learn(digits, 
     with server("train", "--home", home, log=tmp_path / "log") as trainer:
         trainer.wait_for("Waiting for images")
         assert "Another trainer" in error_line("train", "--home", home, "--once")
-        assert "Version 1 knows 10" in run("learn", digits, "--home", home).stdout
+        learned = run("learn", digits, "--home", home, "--epochs", 3)
+        assert "Version 1 knows 10" in learned.stdout
+        assert "not your epochs" in learned.stderr
         trainer.wait_for("Published version 1")
         assert predictions(digits / "train" / "3" / "0.png", trainer.url)[0]["label"] == "3"
     assert trainer.process.returncode == 0

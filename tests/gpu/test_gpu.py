@@ -50,6 +50,17 @@ def test_photos_at_default_settings_fit_in_6_gb(method, data, home, monkeypatch)
     assert 0 < torch.cuda.max_memory_reserved() < 6e9
 
 
+def test_the_largest_small_images_fit_in_6_gb():
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    settings = {"backbone": "cifar-resnet18", "image_size": 64, "batch_size": 64, "epochs": 1}
+    pupil = Pupil(method="pass", device="cuda", grey=False, **settings)
+    for values in ([0, 1], [2, 3]):
+        pixels, targets = examples(values, range(64))
+        pupil.learn_these(pixels.repeat(4, 1).repeat(4, 2), targets)
+    assert 0 < torch.cuda.max_memory_reserved() + images.RESIDENT_BYTES < 6e9
+
+
 def test_prototype_embeds_on_the_gpu_to_the_same_answers(tmp_path):
     def answers(device):
         teach(tmp_path / device, sealed_digits("a", range(5)), device=device)

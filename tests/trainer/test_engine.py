@@ -7,11 +7,11 @@ import torch
 from onceseen_trainer.training import checkpoint, images
 from onceseen_trainer.training.augmentation import augmented
 from onceseen_trainer.training.backbones import OWN
-from onceseen_trainer.training.engine import Engine, Step
+from onceseen_trainer.training.engine import Engine, Step, _optimizer
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.importance import Anchors
 from onceseen_trainer.training.recipe import Recipe
-from tests.support.lessons import NETWORK_METHODS, Pupil, name_of
+from tests.support.lessons import NETWORK_METHODS, Pupil, examples, name_of
 from tests.support.photos import noise
 
 
@@ -57,6 +57,42 @@ def test_mixed_precision_runs_the_backbone_in_16_bits_and_learns():
     assert seen == {torch.bfloat16}
     assert pupil.accuracy(range(4)) > 0.7
     assert {t.dtype for t in pupil.method.network.state_dict().values()} == {torch.float32}
+
+
+def test_sgd_keeps_no_momentum_from_a_first_step_that_overflows():
+    layer = torch.nn.Linear(64, 64, bias=False)
+    optimizer, scaler = _optimizer([(layer, 1)], Recipe(optimizer="sgd")), torch.GradScaler("cpu")
+    scaler.scale(layer.weight.sum() * torch.inf).backward()
+    scaler.step(optimizer)
+    assert not optimizer.state[layer.weight]["momentum_buffer"].any()
+
+
+def test_only_training_steps_are_compiled(monkeypatch):
+    compiled = []
+
+    def compile(forward, mode):
+        return lambda images: compiled.append(len(images)) or forward(images)
+
+    monkeypatch.setattr(torch, "compile", compile)
+    Pupil(method="ewc", compile=True).learn([0, 1]).accuracy([0, 1])
+    assert compiled == [16] * 16
+
+
+@pytest.mark.parametrize("backbone", ["fastvit_t8", "pit_ti_224"])
+def test_an_unusual_timm_backbone_takes_a_step(backbone):
+    pixels, targets = examples([0, 1], range(1))
+    pupil = Pupil(method="finetune", backbone=backbone, pretrained=False, image_size=224, epochs=1)
+    pixels = pixels.repeat(14, 1).repeat(14, 2)
+    assert np.isfinite(pupil.learn_these(pixels, targets).scores(pixels)).all()
+
+
+def test_a_grey_home_says_that_it_ignores_colour(caplog):
+    pupil = Pupil(method="finetune").learn([0, 1])
+    assert "colour" not in caplog.text
+    pixels, targets = examples([2, 3])
+    pixels[targets == 3, ..., 0] = 0
+    pupil.learn_these(pixels, targets)
+    assert "grey = false" in caplog.text
 
 
 @pytest.mark.parametrize("settings", NETWORK_METHODS, ids=name_of)

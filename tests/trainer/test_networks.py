@@ -34,7 +34,7 @@ def test_pass_from_kafka_to_an_edge_node_across_a_restart(broker, home, tmp_path
     stream, test = broker.topic(partitions=1), range(100, 110)
     write(stream, sealed_digits("a", range(4), range(60), test))
     first = run("train", "--from", stream, "--home", home, "--method", "pass", "--once")
-    assert "pass trains small-cnn from scratch, on grey images of 16 pixels" in first.stderr
+    assert "pass trains small-cnn from scratch, on images of 16 pixels" in first.stderr
     with (
         server("train", "--from", stream, "--home", home, log=tmp_path / "trainer") as trainer,
         server("serve", "--models", trainer.url, log=tmp_path / "edge") as edge,
@@ -95,7 +95,7 @@ def test_a_wrong_choice_is_refused_before_a_home_is_made(digits, home, flags, ad
 @pytest.mark.parametrize(
     ("side", "grey", "given", "expected"),
     [
-        (28, True, {}, ("small-cnn", 28, True, False)),
+        (28, True, {}, ("small-cnn", 28, False, False)),
         (32, False, {"backbone": "cifar-resnet18"}, ("cifar-resnet18", 32, False, False)),
         (640, False, {"pretrained": False}, ("resnet18", 128, False, False)),
         (640, True, {"backbone": "dense", "image_size": 24}, ("dense", 24, False, False)),
@@ -104,6 +104,12 @@ def test_a_wrong_choice_is_refused_before_a_home_is_made(digits, home, flags, ad
 def test_the_network_suits_the_images(side, grey, given, expected):
     chosen = chosen_for([Glimpse(side, grey)], Settings(device="cpu", **given), generates=False)
     assert (chosen.backbone, chosen.image_size, chosen.grey, chosen.pretrained) == expected
+
+
+def test_a_size_that_a_backbone_cannot_take_is_refused():
+    settings = Settings(backbone="inception_v3", pretrained=False, image_size=32)
+    with pytest.raises(OnceseenError, match="image_size = 299"):
+        chosen_for([Glimpse(640, False)], settings, generates=False)
 
 
 def test_a_home_on_a_timm_backbone_needs_its_weights_only_once(home, tiny_encoder, tmp_path):

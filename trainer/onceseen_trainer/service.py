@@ -14,13 +14,13 @@ from onceseen_protocol.progress import log
 from onceseen_protocol.sending.folders import Skipped
 from onceseen_protocol.sending.sender import Outgoing, send_batches
 from onceseen_protocol.server import app_with_metrics, serving
-from onceseen_protocol.settings import Settings
+from onceseen_protocol.settings import LearningSettings, Settings
 from onceseen_protocol.streams import open_reader
 from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import Reader
 from onceseen_protocol.text import counted, percent
 from onceseen_trainer.home.home import DATABASE, Home, HomeBusyError
-from onceseen_trainer.home.setup import check_settings, set_up
+from onceseen_trainer.home.setup import ADJUSTABLE, check_settings, set_up
 from onceseen_trainer.home.state import Update
 from onceseen_trainer.loop import Loop
 from onceseen_trainer.methods import find_method
@@ -62,7 +62,7 @@ def learn(
     _check_live(settings)
     with closing(Home(settings.home, create=True)) as home:
         # A bad setting or encoder must fail before any image is queued.
-        check_settings(home.state(), settings)
+        check_settings(state := home.state(), settings)
         with suppress(HomeBusyError), home.locked():
             set_up(home, settings)
         with closing(FolderStream(home.queue_folder, create="queue")) as queue:
@@ -72,6 +72,9 @@ def learn(
         with suppress(HomeBusyError):
             return train(alone, once=True)
         log.info("Waiting for the trainer that is running on %s", home.path)
+        unchecked = {"device", *(ADJUSTABLE if state else LearningSettings.model_fields)}
+        if unused := sorted(settings.model_fields_set & unchecked):
+            log.warning("It uses its own settings, and not your %s.", ", ".join(unused))
         while not home.has_learned_up_to(queue.id, end):
             time.sleep(0.25)
             with suppress(HomeBusyError):

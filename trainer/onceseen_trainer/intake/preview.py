@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onceseen_protocol.errors import BadImageError, BadRecordError, StreamUnavailableError
-from onceseen_protocol.images import open_upright
+from onceseen_protocol.images import Pixels, open_upright
 from onceseen_protocol.records import LabelledImage, parse_record
 from onceseen_protocol.streams.interface import Delivery, Reader
 
@@ -52,4 +52,8 @@ def _glimpse(delivery: Delivery) -> Glimpse | None:
         image = open_upright(content.data, _SIDE_ENOUGH)
     except (BadRecordError, BadImageError):
         return None
-    return Glimpse(max(image.size), not np.ptp(np.asarray(image.resize((32, 32))), axis=2).any())
+    return Glimpse(max(image.size), is_grey(np.asarray(image.resize((32, 32)))))
+
+
+def is_grey(pixels: Pixels) -> bool:
+    return not np.ptp(pixels, axis=2).any()

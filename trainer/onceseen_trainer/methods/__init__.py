@@ -71,7 +71,6 @@ METHODS = {
     "joint": MethodEntry(
         "joint:Joint",
         "Reference: keeps every image",
-        switches=("softmax",),
         keeps_images=True,
         incremental=False,
     ),

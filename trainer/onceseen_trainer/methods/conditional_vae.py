@@ -10,7 +10,6 @@ sharpness. Here it sees generated images of every class, roughened to be as vari
 """
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -48,9 +47,7 @@ class ConditionalVae(Vae):
         self.old_autoencoder = copy.deepcopy(self.autoencoder).requires_grad_(False)
         if self.old_classes:
             self._factor_covariances()
-        epochs = self.epochs_for(images, self.autoencoder.operations_per_image)
-        recipe = replace(AUTOENCODER, epochs=epochs)
-        self.engine.fit("autoencoder", [(self.autoencoder, 1)], images, self.drawing_losses, recipe)
+        self.fit_autoencoder(images, self.drawing_losses, AUTOENCODER)
         self._fit_latents(images)
         generated = self.generate(self.classes, max(self.quota(images), _FEWEST_GENERATED))
         self.mixture = Images([generated], images.device)

@@ -2,9 +2,11 @@
 
 import numpy as np
 import torch
+from torch.nn.functional import cross_entropy
 
 from onceseen_trainer.methods.finetune import Finetune
 from onceseen_trainer.methods.interface import Targets
+from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 
 
@@ -14,6 +16,10 @@ class Joint(Finetune):
             images = images.beside(*(self.memory[n].cpu().numpy() for n in ("pixels", "targets")))
         self.training_images = images
         return images
+
+    def losses(self, step: Step) -> Terms:
+        logits = self.network.logits(self.features(step.images))
+        return {"classes": cross_entropy(logits, step.targets)}
 
     def remember(self, images: Images) -> None:
         self.keep(np.arange(len(self.training_images)))

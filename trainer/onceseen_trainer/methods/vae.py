@@ -17,7 +17,7 @@ from onceseen_protocol.images import Pixels
 from onceseen_trainer.methods.interface import Targets
 from onceseen_trainer.training.autoencoder import LATENTS, Autoencoder, as_pixels
 from onceseen_trainer.training.class_statistics import by_class, grown
-from onceseen_trainer.training.engine import Step, Terms
+from onceseen_trainer.training.engine import Losses, Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.losses import with_margin
 from onceseen_trainer.training.network_method import NetworkMethod
@@ -51,10 +51,15 @@ class Vae(NetworkMethod):
             error, divergence = self.autoencoder.losses(step.images)
             return {"error": error, "divergence": divergence}
 
-        epochs = self.epochs_for(self.mixture, self.autoencoder.operations_per_image)
-        recipe = replace(_AUTOENCODER, epochs=epochs)
-        self.engine.fit("autoencoder", [(self.autoencoder, 1)], self.mixture, losses, recipe)
+        self.fit_autoencoder(self.mixture, losses, _AUTOENCODER)
         self.keep(self.mixture)
+
+    def fit_autoencoder(self, images: Images, losses: Losses, recipe: Recipe) -> None:
+        # These two are the way out of a NaN or a lack of memory.
+        given = self.settings.model_dump(include={"learning_rate", "batch_size"}, exclude_none=True)
+        epochs = self.epochs_for(images, self.autoencoder.operations_per_image)
+        recipe = replace(recipe, epochs=epochs, **given)
+        self.engine.fit("autoencoder", [(self.autoencoder, 1)], images, losses, recipe)
 
     def margin_logits(self, step: Step) -> Tensor:
         features, given = self.features(step.images), self.settings.vae_margin

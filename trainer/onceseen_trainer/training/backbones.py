@@ -133,9 +133,32 @@ class Backbone(nn.Module):
         else:
             arguments: dict[str, Any] = blueprint.arguments | {"num_classes": 0}
             self.layers = timm.create_model(blueprint.architecture, **arguments)
+        for layer in self.layers.modules():
+            if isinstance(layer, nn.Conv2d):
+                _avoid_crash(layer)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.grey:
             images = images.mean(1, keepdim=True)
         features: Tensor = self.layers((images - self.mean) / self.std)
         return features
+
+
+def _avoid_crash(layer: nn.Conv2d) -> None:
+    """On a CPU, PyTorch segfaults in the backward pass of a strided 1x1 convolution on RGB with
+    channels last, as in FastViT's stem. Skipping the pixels first gives the same result."""
+    if (layer.in_channels, layer.kernel_size, layer.stride) == (3, (1, 1), (2, 2)):
+        layer.stride = 1, 1
+        layer.register_forward_pre_hook(lambda _, inputs: inputs[0][..., ::2, ::2])
+
+
+@torch.no_grad()
+def check_size(blueprint: Blueprint, side: int) -> None:
+    backbone = Backbone(blueprint, side, grey=False, weights=None).eval()
+    try:
+        backbone(torch.zeros(1, 3, side, side))
+    except (RuntimeError, AssertionError) as error:
+        raise OnceseenError(
+            f"'{blueprint.architecture}' cannot take images of {side} pixels. "
+            f"Set image_size = {blueprint.side}, the size that it was made for."
+        ) from error

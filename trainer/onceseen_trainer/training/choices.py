@@ -8,7 +8,7 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import LearningSettings, Settings
 from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.intake.preview import Glimpse
-from onceseen_trainer.training.backbones import OWN, find_blueprint
+from onceseen_trainer.training.backbones import OWN, check_size, find_blueprint
 
 _SMALL_SIDE = 64
 _PHOTO_SIDE_ON_CPU = 128
@@ -39,7 +39,8 @@ def chosen_for(glimpses: Sequence[Glimpse], settings: Settings, generates: bool)
     """A method that `generates` images can do so only at a small size."""
     gpu, seen_side = uses_gpu(settings.device), median(each.side for each in glimpses)
     small = seen_side <= _SMALL_SIDE
-    grey = small and all(each.grey for each in glimpses) if settings.grey is None else settings.grey
+    looks_grey = small and all(each.grey for each in glimpses)
+    grey = looks_grey if settings.grey is None else settings.grey
     if generates:
         backbone = "dense" if settings.variant == "paper" else "tiny-cnn"
     elif small:
@@ -60,7 +61,10 @@ def chosen_for(glimpses: Sequence[Glimpse], settings: Settings, generates: bool)
             f"'{backbone}' takes only images of {side} pixels. Leave out image_size."
         )
     side = settings.image_size or side
-    chosen = {"backbone": backbone, "pretrained": pretrained, "image_size": side, "grey": grey}
+    check_size(blueprint, side)
+    chosen = {"backbone": backbone, "pretrained": pretrained, "image_size": side}
+    # Later classes may have colour. Only a generator gains enough from one channel to risk that.
+    chosen["grey"] = grey if generates else bool(settings.grey)
     if grey and not settings.augmentation and not (generates and settings.variant == "paper"):
         # Small grey images are mostly writing, which a mirror spoils.
         chosen["augmentation"] = "shift"
@@ -73,7 +77,7 @@ def describe(settings: LearningSettings) -> str:
     return (
         f"{settings.method} trains {settings.backbone} "
         f"{'from pretrained weights' if settings.pretrained else 'from scratch'}, on "
-        f"{'grey' if settings.grey else 'colour'} images of {settings.image_size} pixels."
+        f"{'grey ' if settings.grey else ''}images of {settings.image_size} pixels."
     )
 
 

@@ -21,6 +21,8 @@ from onceseen_trainer.training.machine import Machine
 from onceseen_trainer.training.recipe import Recipe
 
 _SECONDS_BETWEEN_LINES = 60
+# For float16. Our losses are large, so the usual 2**16 would skip the first steps of every batch.
+_LOSS_SCALE = 2.0**8
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Engine:
             if recipe.freeze_norm and isinstance(module, nn.modules.batchnorm._BatchNorm):
                 module.eval()
         scaler = torch.GradScaler(
-            self.machine.device.type, enabled=self.machine.dtype == torch.half
+            self.machine.device.type, _LOSS_SCALE, enabled=self.machine.dtype == torch.half
         )
         per_epoch = images.steps_per_epoch(recipe.batch_size)
 
@@ -133,7 +135,11 @@ def _optimizer(modules: Sequence[tuple[nn.Module, float]], recipe: Recipe) -> to
     ]
     groups = [group for group in groups if group["params"]]
     if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, momentum=0.9, weight_decay=recipe.weight_decay, fused=True)
+        sgd = torch.optim.SGD(groups, momentum=0.9, weight_decay=recipe.weight_decay, fused=True)
+        # If float16 overflows in its first step, fused SGD leaves these uninitialised.
+        for weight in (each for group in sgd.param_groups for each in group["params"]):
+            sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        return sgd
     return torch.optim.Adam(groups, weight_decay=recipe.weight_decay, fused=True)
 
 

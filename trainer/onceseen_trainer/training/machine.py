@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from onceseen_protocol.settings import Settings
 from onceseen_trainer.devices import uses_gpu
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _DEFAULT_MMAP_MAX = -1, -4, 65536
+# As the CPU allocator, the CUDA driver, cuBLAS and cuDNN put it.
+_NO_MEMORY = re.compile("can't allocate memory|out of memory|ALLOC(ATION)?_FAILED")
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,19 @@ class Machine:
     def place(self, module: torch.nn.Module) -> None:
         module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    @contextmanager
+    def compiling(self, *modules: torch.nn.Module) -> Iterator[None]:
+        """For training steps alone. Other passes differ in shape, or go backward more than once."""
+        modules = modules if self.compile else ()
+        for module in modules:
+            mode = "reduce-overhead" if self.is_gpu else None
+            vars(module)["forward"] = torch.compile(module.forward, mode=mode)
+        try:
+            yield
+        finally:
+            for module in modules:
+                del module.forward
+
     def run(self, module: torch.nn.Module, inputs: torch.Tensor) -> torch.Tensor:
         """In mixed precision, if that is on. The result is float32."""
         is_mixed = self.dtype != torch.float32
@@ -75,8 +91,7 @@ def explaining_memory_errors() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        if not (is_memory or "can't allocate memory" in str(error)):
+        if not (isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))):
             raise
         raise OnceseenError(
             "Learning ran out of memory. The last model stays, and the batch is kept. "

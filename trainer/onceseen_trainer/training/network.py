@@ -12,7 +12,8 @@ class Network(nn.Module):
     def __init__(self, backbone: nn.Module, side: int, hidden: int | None, bias: bool) -> None:
         """With `hidden`, features have that width and the head has a hidden layer as wide."""
         super().__init__()
-        with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        # Under no_grad, the counter fails on a backbone with a class token.
+        with torch.enable_grad(), FlopCounterMode(display=False) as counter:
             width = backbone.eval()(torch.zeros(1, 3, side, side)).shape[1]
         self.operations_per_image = counter.get_total_flops()
         if hidden and hidden != width:

@@ -10,9 +10,11 @@ from torch.nn.functional import cross_entropy
 
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Floats
+from onceseen_protocol.progress import log
 from onceseen_protocol.settings import LearningSettings
 from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.encoders.source import find_weights
+from onceseen_trainer.intake.preview import is_grey
 from onceseen_trainer.methods.interface import Batch, Tensors
 from onceseen_trainer.onnx_graphs import linear_head
 from onceseen_trainer.training.augmentation import as_images
@@ -88,7 +90,7 @@ class NetworkMethod:
     def features_of(self, images: Images) -> Tensor:
         """Of every image, in order and without augmentation."""
         batches = images.batches(np.arange(len(images)), self.recipe.batch_size)
-        return torch.cat([self.features(as_images(pixels)).clone() for pixels, _ in batches])
+        return torch.cat([self.features(as_images(pixels)) for pixels, _ in batches])
 
     def cross_entropy(self, logits: Tensor, targets: Tensor, local: bool = False) -> Tensor:
         """A local softmax spans only this batch's classes, and so needs two of them."""
@@ -113,6 +115,8 @@ class NetworkMethod:
         self._batches += 1
         self.network.cpu()
         self.memory = {name: tensor.cpu() for name, tensor in self.memory.items()}
+        # A Jetson's GPU shares its memory with the export and with an edge node.
+        torch.cuda.empty_cache()
         return copy.deepcopy(ServedEncoder(self.network, self.unit_length))
 
     def begin(self, batch: Batch) -> Images:
@@ -131,8 +135,6 @@ class NetworkMethod:
         )
         for network in (self.network, self.old_network):
             self.machine.place(network)
-            if self.machine.compile:
-                network.backbone.compile(mode="reduce-overhead" if self.machine.is_gpu else None)
         self.memory = {name: tensor.to(device) for name, tensor in self.memory.items()}
         # Modules that train beside the network, and are dropped afterwards.
         self.temporary = nn.ModuleDict()
@@ -140,6 +142,12 @@ class NetworkMethod:
         self._absent = torch.full([self.classes], -torch.inf, device=device)
         self._absent = self._absent.index_fill(0, self.present, 0)
         self.recipe = self._recipe()
+        if self.settings.grey and _has_colour(batch):
+            log.warning(
+                "Batch %s has colour, which this home ignores. If colour matters, learn into a new "
+                "home with the setting grey = false.",
+                batch.job.name,
+            )
         return Images([(batch.pixels, batch.targets)], device)
 
     def train(self, images: Images) -> None:
@@ -148,7 +156,8 @@ class NetworkMethod:
         factor = _PRETRAINED_RATE_FACTOR if self.settings.pretrained else 1
         modules = [(self.network.backbone, factor), (rest, 1)]
         recipe = replace(self.recipe, epochs=epochs)
-        self.engine.fit(self.settings.method, modules, images, self.losses, recipe)
+        with self.machine.compiling(self.network.backbone, self.old_network.backbone):
+            self.engine.fit(self.settings.method, modules, images, self.losses, recipe)
 
     @torch.no_grad()
     def scores(self, pixels: Pixels, embeddings: Floats) -> Floats:
@@ -190,6 +199,11 @@ class NetworkMethod:
             # The statistics of a single class would spoil every other.
             freeze_norm=recipe.freeze_norm or len(self.present) == 1,
         )
+
+
+def _has_colour(batch: Batch) -> bool:
+    _, firsts = np.unique(batch.targets, return_index=True)
+    return not all(is_grey(batch.pixels[[first]][0]) for first in firsts.tolist())
 
 
 def under_prefix(saved: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
