@@ -7,9 +7,8 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.trainer
 	@$(BIN)/onceseen demo $${FOLDER:+"$$FOLDER"}
 
-# PyTorch's threads spin while they wait, which would starve the other worker.
 test: $(VENV)/.dev test-tools
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-gpu: $(VENV)/.dev
 	$(BIN)/python -c 'from onceseen_trainer.devices import uses_gpu; uses_gpu("cuda")'

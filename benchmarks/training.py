@@ -46,6 +46,8 @@ class _Race:
         return [self.digits("train", values) for values in (range(5), range(5, 10))]
 
     def plain(self) -> tuple[float, float]:
+        # Ours is the slower choice on an idle machine.
+        del os.environ["OMP_WAIT_POLICY"]
         import torch
 
         from benchmarks.plain_loop import PlainLoop
