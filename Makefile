@@ -29,9 +29,16 @@ benchmark-gpu: $(VENV)/.dev
 test-tools:
 	@sh tests/install-tools.sh
 
-# The stem is the extra to install.
-$(VENV)/.%: pyproject.toml
-	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+$(BIN)/pip:
+	@$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.trainer: pyproject.toml | $(BIN)/pip
 	@echo "Installing into $(VENV). The first time, PyTorch makes this take a few minutes."
-	@$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	@$(BIN)/python -m pip install --quiet --editable '.[trainer]'
+	@touch $@
+
+# The tests need uv anyway, and it saves minutes.
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/python -m uv pip install --quiet --native-tls --compile-bytecode --editable '.[dev]'
 	@touch $@

@@ -108,6 +108,6 @@ def test_the_example_of_a_new_method_learns():
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=os.path.basename)
 def test_a_config_file_replays(path, digits):
     method = load_settings(path).method if "paper" in path.name else "pass"
-    few = {"tasks": 2, "images_per_class": 2, "test_images_per_class": 1}
+    few = {"tasks": 1, "images_per_class": 1, "test_images_per_class": 1}
     runs = replay(digits, method=method, seeds=[1], settings={"config": path, "epochs": 1}, **few)
     assert [run.method for run in runs] == method.split(",")

@@ -3,13 +3,14 @@ import shutil
 
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
 import onceseen
+from onceseen.commands import app
 from tests.support.photos import counts, digit, write_digits
 from tests.support.processes import error_line, free_port, predictions, run, server
 
-COMMANDS = ["demo", "learn", "send", "train", "serve", "predict", "status"]
-COMMANDS += ["evaluate", "record", "replay", "report", "methods"]
+COMMANDS = [command.callback.__name__ for command in app.registered_commands]
 
 
 def test_learn_predict_and_status_need_no_flags(tmp_path):
@@ -88,7 +89,8 @@ def test_a_mistake_gets_one_line_of_advice(digits, arguments, settings, advice):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(command):
-    assert f"onceseen {command}" in run(command, "--help").stdout.partition("Examples")[2]
+    text = CliRunner().invoke(app, [command, "--help"]).stdout
+    assert f"onceseen {command}" in text.partition("Examples")[2]
 
 
 def test_version():

@@ -26,7 +26,7 @@ def test_onnx_agrees_with_the_learner_and_has_one_score_per_class(settings, tmp_
         embeddings = np.stack(list(map(OnnxEncoder(tmp_path / "encoder", 1).embed, pixels)))
     scores, _ = OnnxHead(pupil.method.export_head()).run(embeddings)
     assert scores.shape == (100, 5)
-    np.testing.assert_allclose(scores, pupil.scores(pixels), atol=1e-3 * abs(scores).max())
+    np.testing.assert_allclose(scores, pupil.scores(pixels), atol=1e-4 * abs(scores).max())
 
 
 def test_predicting_changes_nothing(settings):
