@@ -73,6 +73,12 @@ class LearningSettings(BaseModel):
     vae_convolutional: bool = False
     exemplars: Count = 2000
 
+    @field_validator("method")
+    @classmethod
+    def _in_lower_case(cls, value: str) -> str:
+        """The papers write PASS and IL2A."""
+        return value.lower()
+
     @field_validator("crop", mode="before")
     @classmethod
     def _split_crop(cls, value: object) -> object:
