@@ -202,7 +202,7 @@ def test_scp_holds_weights_by_their_pull_on_the_mean_output():
     assert close(terms["held_weights"], 3 * held_change(method))
 
 
-@pytest.mark.parametrize(("name", "weight", "first"), [("lwf", 30, 2), ("icarl", 1, 0)])
+@pytest.mark.parametrize(("name", "weight", "first"), [("lwf", 3, 2), ("icarl", 1, 0)])
 def test_old_outputs_are_distilled_at_temperature_two(name, weight, first):
     method, step, terms = second_batch(name, variant="paper")
     new, old = (logits_of(network, step.images) for network in (method.network, method.old_network))
