@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, edge, machine, replay, sameness, trainer, training
+from benchmarks import accuracy, edge, endurance, gate, machine, replay, sameness, trainer, training
 from benchmarks.shop import Shop
 
 BENCHMARKS = {
@@ -24,6 +24,10 @@ BENCHMARKS = {
     "replay-scale": replay.ten_times_the_images,
     "training-speed": training.against_a_plain_loop,
     "pass-on-photos": training.pass_beside_prototype,
+    "gate": gate.both_sides,
+    "kills": endurance.kills,
+    "soak": endurance.soak,
+    "refusals": endurance.refusals,
 }
 
 

@@ -62,7 +62,7 @@ def swaps_under_load(shop: Shop) -> Iterator[Row]:
     bodies += [encoded(Image.open(photos[0]).resize((4000, 3000)), "JPEG", quality=95)] * 5
     stop = threading.Event()
     with _fleet(shop, home) as edge, ThreadPoolExecutor(_CLIENTS) as pool, httpx.Client() as client:
-        clients = [pool.submit(_ask_until, stop, edge.url, bodies) for _ in range(_CLIENTS)]
+        clients = [pool.submit(ask_until, stop, edge.url, bodies) for _ in range(_CLIENTS)]
         try:
             for number, photo in enumerate(photos[:_SWAPS], 1):
                 run("send", photo, "--label", f"new {number}", "--to", home / "stream")
@@ -101,7 +101,7 @@ def _wait_for_version(client: httpx.Client, edge: Background, version: int) -> N
     wait_until(lambda: client.get(url).json()["version"] == version)
 
 
-def _ask_until(stop: threading.Event, url: str, bodies: list[bytes]) -> Counter[int | None]:
+def ask_until(stop: threading.Event, url: str, bodies: list[bytes]) -> Counter[int | None]:
     """Counts answers by model version, and failures under None."""
     versions: Counter[int | None] = Counter()
     with httpx.Client(timeout=30) as client:

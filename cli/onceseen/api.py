@@ -9,7 +9,6 @@ from onceseen_edge.follower import Follower, NoModelError
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import ImageSource, as_bytes
 from onceseen_protocol.models.runtime import Prediction
-from onceseen_protocol.models.store import open_store
 from onceseen_protocol.records import parse_split
 from onceseen_protocol.sending.folders import find_photos
 from onceseen_protocol.sending.sender import Outgoing, SendReport, in_batches, send_batches
@@ -111,7 +110,7 @@ class Predictor:
         config: Location | None = None,
     ) -> None:
         settings = load_settings(config, models=_text(models), threads=threads)
-        self._follower = loaded_follower(settings, settings.threads)
+        self._follower = loaded_follower(settings)
 
     def predict(self, image: ImageSource) -> Prediction:
         """An image is bytes, a path or a Pillow image."""
@@ -123,8 +122,8 @@ class Predictor:
         return self._follower.refresh()
 
 
-def loaded_follower(settings: Settings, threads: int) -> Follower:
-    follower = Follower(open_store(settings.store), settings.cache_dir, threads, keep_copy=False)
+def loaded_follower(settings: Settings) -> Follower:
+    follower = Follower(settings, keep_copy=False)
     try:
         follower.refresh()
     except NoModelError as error:

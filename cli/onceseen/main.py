@@ -4,13 +4,18 @@ import io
 import logging
 import os
 import signal
+import socket
 import sqlite3
 import sys
+import threading
+import time
 
 from onceseen.commands import app
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log, stderr
 from onceseen_protocol.text import printable
+
+_SECONDS_TO_STOP = 8
 
 
 class _ConsoleLog(logging.Handler):
@@ -19,6 +24,23 @@ class _ConsoleLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         style = {logging.WARNING: "yellow", logging.ERROR: "red"}.get(record.levelno)
         stderr.print(printable(record.getMessage()), style=style)
+
+
+def _stop_on_sigterm() -> None:
+    """Python acts on a signal only between calls, and one training step can outlast a supervisor's
+    patience. Ending at any moment is safe, so a thread sees to it."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signals, wake_up = socket.socketpair()
+    wake_up.setblocking(False)
+    signal.set_wakeup_fd(wake_up.detach())
+
+    def watch() -> None:
+        while signals.recv(1)[0] != signal.SIGTERM:
+            pass
+        time.sleep(_SECONDS_TO_STOP)
+        os._exit(128 + signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def main() -> None:
@@ -32,7 +54,7 @@ def main() -> None:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _stop_on_sigterm()
     try:
         app(prog_name="onceseen")
     except OnceseenError as error:

@@ -24,6 +24,9 @@ Host = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="The address to listen on.", show_default="127.0.0.1"),
 ]
+AllowAnonymous = Annotated[
+    bool, Option("--allow-anonymous", help="Listen beyond this machine without a token.")
+]
 
 ClassesPerBatch = Annotated[
     int | None, Option(metavar="N", help="Cut the classes into batches of N.", show_default="all")

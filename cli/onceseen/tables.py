@@ -3,10 +3,12 @@
 from onceseen.terminal import print_table, say
 from onceseen_protocol.models.manifest import PROBE_NAMES, ProbeKind
 from onceseen_protocol.text import counted, natural_key, percent
+from onceseen_trainer.home.state import why_held
 from onceseen_trainer.status import Status
 
 _RECENT = 10
 _SKIPS_SHOWN = 5
+_GAPS_SHOWN = 3
 
 
 def print_history(status: Status) -> None:
@@ -32,6 +34,10 @@ def print_status(status: Status) -> None:
         ["Batch", "New classes", "Accuracy", "Forgetting", "Probe"],
         ([b.name, b.classes, *_figures(b.accuracy, b.forgetting, b.probe)] for b in status.batches),
     )
+    if len(status.restorable_versions) > 1:
+        marks = dict.fromkeys(status.kept_versions, " (kept)")
+        versions = (f"{version}{marks.get(version, '')}" for version in status.restorable_versions)
+        say(f"Versions to roll back to: {', '.join(versions)}.")
     _print_summary(status)
     for record in status.skipped[-_SKIPS_SHOWN:]:
         source = f" ({record.source})" if record.source else ""
@@ -56,8 +62,22 @@ def _print_summary(status: Status) -> None:
         say(f"Waiting to be learned: {counted(status.waiting_images, 'image')}.")
     if status.waiting_reason:
         say(status.waiting_reason)
+    for names in status.similar_names:
+        say(f"These classes differ only in case: {', '.join(names)}.")
+    for finding in status.history[-1].findings[:_SKIPS_SHOWN] if status.history else ():
+        say(f"In version {status.version}, {finding}.")
+    print_troubles(status)
     if skipped := status.records.skipped_in_words():
         say(f"Records skipped so far: {skipped}.")
+
+
+def print_troubles(status: Status) -> None:
+    for gap in status.gaps[-_GAPS_SHOWN:]:
+        say(f"On {gap.found_at.astimezone():%Y-%m-%d %H:%M}: {gap.message}")
+    for line in [*status.faults.values(), *(batch.advice for batch in status.failed)]:
+        say(line)
+    if status.held:
+        say(why_held(status.held))
 
 
 def _print_measures(status: Status) -> None:

@@ -32,7 +32,7 @@ class EdgeMetrics(Collector):
         # A series that starts at 0 lets rate() see its first event.
         for verdict in ("known", "unknown"):
             self.predictions.labels(verdict)
-        for code in (400, 413, 415, 503):
+        for code in (400, 408, 413, 415, 503):
             self.refusals.labels(code)
 
     def collect(self) -> Iterator[Metric]:
@@ -40,6 +40,11 @@ class EdgeMetrics(Collector):
         version = follower.model.manifest.version if follower.model else 0
         yield GaugeMetricFamily(
             "onceseen_model_version", "The version being served, or 0.", version
+        )
+        yield GaugeMetricFamily(
+            "onceseen_model_sync_failing",
+            "1 while the node cannot take what its store offers.",
+            follower.failing,
         )
         yield CounterMetricFamily("onceseen_model_swaps", "Versions swapped in.", follower.swaps)
         yield CounterMetricFamily(

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from onceseen_edge.app import edge_app
 from onceseen_edge.follower import Follower
-from onceseen_protocol.models.store import open_store
 from onceseen_protocol.progress import log
 from onceseen_protocol.server import serving
 from onceseen_protocol.settings import Settings
@@ -17,11 +16,10 @@ _IMAGES_AT_ONCE = 2
 
 def serve(settings: Settings) -> None:
     """Runs until it is interrupted."""
-    follower = Follower(open_store(settings.store), settings.cache_dir, settings.threads)
-    port = DEFAULT_PORT if settings.port is None else settings.port
+    follower = Follower(settings)
     with (
         ThreadPoolExecutor(_IMAGES_AT_ONCE) as workers,
-        serving(edge_app(follower, workers), settings.host, port) as url,
+        serving(edge_app(follower, workers, settings), settings, DEFAULT_PORT) as url,
     ):
         log.info("Answering POST %s/predict", url)
         with follower.following(settings.poll_seconds):

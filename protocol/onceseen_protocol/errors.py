@@ -15,6 +15,10 @@ class BadRecordError(OnceseenError):
     """A record that breaks the record format."""
 
 
+class DamagedFileError(OnceseenError):
+    """A file that is missing, or is not what was written."""
+
+
 class StreamUnavailableError(OnceseenError):
     """A stream that does not answer now and may answer later."""
 

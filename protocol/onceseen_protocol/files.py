@@ -4,14 +4,14 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field
 
-from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.errors import DamagedFileError, OnceseenError
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
@@ -45,7 +45,7 @@ def verified(chunks: Iterable[bytes], expected: FileRef, name: object) -> Iterat
         digest.update(chunk)
         yield chunk
     if size != expected.size or digest.hexdigest() != expected.sha256:
-        raise OnceseenError(f"{name} is damaged: its content does not match its checksum")
+        raise DamagedFileError(f"{name} is damaged: its content does not match its checksum")
 
 
 def is_intact(path: Path, expected: FileRef) -> bool:
@@ -57,17 +57,32 @@ def is_intact(path: Path, expected: FileRef) -> bool:
     return True
 
 
-def write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+def make_folder(path: Path) -> None:
+    """A new folder outlives a power cut only once its parent is synced."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        sync_to_disk(path.parent)
+
+
+def write_atomically(path: Path, chunks: Iterable[bytes], mode: int = 0o666) -> None:
+    make_folder(path.parent)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        partial.touch(mode)
         with partial.open("wb") as file:
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        # A failed write names no file, or one that means nothing to the user.
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path.parent)
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
     sync_to_disk(path.parent)
 
 

@@ -1,15 +1,26 @@
 """Running an HTTP app beside the work that a process does."""
 
+import hmac
+import ipaddress
 import socket
+import ssl
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import uvicorn
 from fastapi import FastAPI, Response
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.progress import log
+from onceseen_protocol.settings import Settings
+
+# Supervisors' probes carry no token.
+_OPEN_PATHS = ("/v2/health/live", "/v2/health/ready")
+_MAX_CONNECTIONS = 512
 
 
 def app_with_metrics(registry: CollectorRegistry) -> FastAPI:
@@ -24,26 +35,88 @@ def app_with_metrics(registry: CollectorRegistry) -> FastAPI:
 
 
 @contextmanager
-def serving(app: FastAPI, host: str, port: int) -> Iterator[str]:
+def serving(app: FastAPI, settings: Settings, default_port: int) -> Iterator[str]:
     """Serves from a background thread, and yields the URL. Port 0 picks a free one."""
-    ipv6 = ":" in host
-    try:
-        family = socket.AF_INET6 if ipv6 else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        reason = str(error.strerror).partition(" (")[0]
-        raise OnceseenError(
-            f"Cannot listen on {host}:{port}: {reason}. Choose another --port or --host."
-        ) from error
+    host, token = settings.host, settings.token
+    config = _config(_guarded(app, token.get_secret_value()) if token else app, settings)
+    port = default_port if settings.port is None else settings.port
+    with closing(_bound(host, port)) as listener:
+        address, port = listener.getsockname()[:2]
+        if not ipaddress.ip_address(address).is_loopback:
+            _check_exposure(settings)
+        listener.listen(1024)
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            scheme = "https" if config.is_ssl else "http"
+            yield f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     # Connections inherit this. Without it, each kept-alive request stalls for 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=5)
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    thread.start()
     try:
-        yield f"http://{f'[{host}]' if ipv6 else host}:{listener.getsockname()[1]}"
-    finally:
-        server.should_exit = True
-        thread.join()
+        listener.bind((host, port))
+    except OSError as error:
         listener.close()
+        raise OnceseenError(
+            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
+        ) from error
+    return listener
+
+
+def _check_exposure(settings: Settings) -> None:
+    if not (settings.token or settings.allow_anonymous):
+        raise OnceseenError(
+            f"Other machines can reach {settings.host}. Set ONCESEEN_TOKEN to a secret that "
+            "clients must send, or give --allow-anonymous."
+        )
+    if settings.token and not settings.tls_cert_file:
+        log.warning("Without tls_cert_file, the token crosses the network unencrypted.")
+
+
+def _config(app: ASGIApp, settings: Settings) -> uvicorn.Config:
+    if settings.tls_key_file and not settings.tls_cert_file:
+        raise OnceseenError("tls_key_file is set, so set tls_cert_file too.")
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=5,
+        limit_concurrency=_MAX_CONNECTIONS,
+        ssl_certfile=settings.tls_cert_file,
+        ssl_keyfile=settings.tls_key_file,
+        # With none, OpenSSL would wait at a prompt.
+        ssl_keyfile_password=" ",
+    )
+    try:
+        config.load()
+    except ssl.SSLError as error:
+        raise OnceseenError(
+            "tls_cert_file and tls_key_file must be a PEM certificate and its unencrypted key."
+        ) from error
+    return config
+
+
+def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+    refusal = JSONResponse(
+        {"error": "send this server's token in the header 'Authorization: Bearer TOKEN'"},
+        401,
+        {"WWW-Authenticate": "Bearer"},
+    )
+
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan" and scope["path"] not in _OPEN_PATHS:
+            scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+            if scheme.lower() != b"bearer" or not hmac.compare_digest(given, token.encode()):
+                return await refusal(scope, receive, send)
+        return await app(scope, receive, send)
+
+    return guard

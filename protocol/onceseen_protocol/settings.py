@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +12,7 @@ import tomli
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     FilePath,
@@ -26,12 +28,25 @@ PREFIX = "ONCESEEN_"
 MAX_COUNT = 10**9
 
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+File = Annotated[FilePath, BeforeValidator(lambda path: Path(str(path)).expanduser())]
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
 Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Optimizer = Literal["adam", "sgd"]
 Schedule = Literal["cosine", "steps", "constant"]
 Augmentation = Literal["standard", "shift", "none"]
+
+
+def _fit_for_a_header(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{16,1000}", token.get_secret_value()):
+        raise ValueError(
+            "a token is at least 16 ASCII characters, without spaces. "
+            "'openssl rand -hex 24' makes one"
+        )
+    return token
+
+
+Token = Annotated[SecretStr, AfterValidator(_fit_for_a_header)]
 
 
 def _usable_cores() -> int:
@@ -98,20 +113,40 @@ class Settings(LearningSettings):
     host: str = "127.0.0.1"
     port: int | None = Field(default=None, ge=0, le=65535)
     poll_seconds: Seconds = 1
+    pin_version: Count | None = None
+    max_waiting_requests: Count = 64
+
+    token: Token | None = None
+    allow_anonymous: bool = False
+    tls_cert_file: File | None = None
+    tls_key_file: File | None = None
+    models_token: Token | None = None
+    models_ca_file: File | None = None
+    public_key_file: File | None = None
+
+    release_gate: bool = True
+    # None leaves it to the method.
+    harm_budget: float | None = Field(default=None, ge=0, le=1)
+    keep_versions: int = Field(default=10, ge=2, le=MAX_COUNT)
+    keep_seconds: Seconds = 3600
+    max_attempts: Count = 5
 
     quiet_seconds: Seconds = 10
     seal_timeout_seconds: Seconds = 120
     max_unnamed_images: Count = 1000
     max_batch_images: Count = 100_000
+    max_open_batches: Count = 100
+    max_classes: Count = 5000
+    max_spool_bytes: int = Field(default=20_000_000_000, ge=1)
     max_record_bytes: int = Field(default=1_000_000, ge=10_000, le=64_000_000)
 
     kafka_timeout_seconds: Seconds = 10
     kafka_retention_hours: float = Field(default=168, ge=0.01, le=10**6)
     kafka_group: str | None = None
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    kafka_ca_file: FilePath | None = None
-    kafka_cert_file: FilePath | None = None
-    kafka_key_file: FilePath | None = None
+    kafka_ca_file: File | None = None
+    kafka_cert_file: File | None = None
+    kafka_key_file: File | None = None
     kafka_key_password: SecretStr | None = None
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
     kafka_username: str | None = None

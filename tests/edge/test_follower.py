@@ -1,12 +1,15 @@
 import json
 import shutil
+from pathlib import Path
 
+import onnx
 import pytest
 
 from onceseen import OnceseenError
 from onceseen_edge.follower import Follower
 from onceseen_protocol.files import FileRef
 from onceseen_protocol.models.store import FolderStore, Release, file_name
+from onceseen_protocol.settings import Settings
 from tests.support.photos import digit
 
 
@@ -17,7 +20,7 @@ def store(learned_home, tmp_path):
 
 @pytest.fixture
 def follower(store, tmp_path):
-    follower = Follower(store, tmp_path / "cache", threads=1)
+    follower = Follower(Settings(models=store.location, cache_dir=tmp_path / "cache"))
     assert follower.refresh()
     return follower
 
@@ -33,6 +36,18 @@ def publish_head(follower, content, stored=None):
     publish(follower, head=head)
 
 
+def publish_external_head(follower):
+    model = onnx.load(follower.store.root / file_name(follower.model.manifest.head))
+    onnx.save(model, "head.onnx", save_as_external_data=True, location="beside", size_threshold=64)
+    publish_head(follower, Path("head.onnx").read_bytes())
+
+
+def publish_outside(follower):
+    release = Release.of(follower.model.manifest.model_copy(update={"version": 6}))
+    data = release.data.replace(release.manifest.head.sha256.encode(), b"../../home.db")
+    follower.store.publish(Release(release.manifest, data))
+
+
 def rewrite_pointer(follower, **changes):
     pointer = follower.store.root / "current.json"
     pointer.write_text(json.dumps(json.loads(pointer.read_text()) | changes))
@@ -42,6 +57,11 @@ def rewrite_pointer(follower, **changes):
     ("spoil", "reason"),
     [
         (lambda f: publish_head(f, b"meant", stored=b"other"), "checksum"),
+        (lambda f: publish_head(f, b"meant", stored=b"me"), "checksum"),
+        (publish_external_head, "external data"),
+        (publish_outside, "head.sha256"),
+        (lambda f: publish(f, head=FileRef(sha256="0" * 64, size=2**40)), "larger than"),
+        (lambda f: (f.store.root / "current.json").write_bytes(b" " * 2**24), "too large"),
         (lambda f: publish_head(f, b"not onnx"), "cannot load"),
         (lambda f: publish(f, head=FileRef.of(b"never stored")), "missing"),
         (lambda f: publish(f, labels=["too", "few"]), "one finite score"),

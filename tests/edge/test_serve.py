@@ -1,16 +1,13 @@
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx
 import pytest
 
 from tests.support.photos import digit, sealed_digits, teach
-from tests.support.processes import predictions, server, wait_until
-
-
-def served_version(edge):
-    return httpx.get(f"{edge.url}/v2/health/ready").json().get("version")
+from tests.support.processes import metrics, predictions, served_version, server, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -90,3 +87,22 @@ def test_a_node_restarts_with_its_trainer_gone(home, tmp_path):
     with server("serve", "--models", trainer.url, log=tmp_path / "second") as node:
         node.wait_for("Cannot reach.*Serving version 1")
         assert httpx.post(f"{node.url}/predict", content=digit(1, 0)).json()["label"] == "1"
+
+
+def test_an_overloaded_node_says_so_and_recovers(learned_home, tmp_path):
+    arguments = "serve", "--home", learned_home
+    with server(*arguments, log=tmp_path / "log", max_waiting_requests=2) as node:
+        wait_until(lambda: served_version(node))
+
+        def ask():
+            return httpx.post(f"{node.url}/predict", content=digit(0, 0))
+
+        with ExitStack() as stack:
+            for _ in range(2):
+                address = "127.0.0.1", httpx.URL(node.url).port
+                stalled = stack.enter_context(socket.create_connection(address))
+                stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n")
+            wait_until(lambda: ask().status_code == 503)
+            assert ask().headers["Retry-After"] == "1"
+            assert metrics(node)["onceseen_refused_requests_total", "503"] >= 2
+        wait_until(lambda: ask().status_code == 200)

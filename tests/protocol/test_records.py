@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -47,3 +49,20 @@ def test_parsing_a_written_record_changes_nothing_more(label):
 def test_a_malformed_record_names_its_fault(value, headers, reason):
     with pytest.raises(BadRecordError, match=reason):
         parse_record(Record(value, headers))
+
+
+@given(
+    st.binary(max_size=30),
+    st.lists(
+        st.tuples(
+            st.sampled_from(["label", "Batch", "split", "type", "source", ""]),
+            st.sampled_from([b"seal", b"eval", b" a "]) | st.binary(max_size=8),
+        ),
+        max_size=4,
+    ),
+)
+def test_any_record_is_parsed_to_clean_names_or_refused(value, headers):
+    with suppress(BadRecordError):
+        image = parse_record(Record(value, tuple(headers)))
+        assert (image.data, image.label) == (value, image.label.strip())
+        assert image.label

@@ -9,6 +9,7 @@ from onceseen_protocol.records import Record
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.streams import open_reader, open_writer
 from onceseen_protocol.streams.folder import FolderStream
+from onceseen_protocol.streams.interface import RecordsLostError
 from tests.support.broker import PASSWORD, USERNAME
 from tests.support.photos import noise, write
 
@@ -21,6 +22,7 @@ RECORDS = [
 
 def reading(stream, positions=None, **settings):
     reader = open_reader(stream, load_settings(**settings), "tests", create_folder=False)
+    reader.refresh()
     reader.seek(positions or {})
     return closing(reader)
 
@@ -66,6 +68,8 @@ def test_a_queue_erases_every_byte_and_never_reuses_an_offset(tmp_path):
         )
         queue.acknowledge({0: len(values) + 1})
         queue.write([Record(b"last")])
+        with pytest.raises(RecordsLostError, match="erased unread"):
+            queue.read(10)
         assert [delivery.offset for delivery in queue.read(10)] == [len(values) + 1]
 
 

@@ -15,6 +15,13 @@ JAVA = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", f"{LIBS}/*"]
 USERNAME, PASSWORD = "camera", "pa55word"
 
 
+def write_certificate(folder):
+    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test"
+    files = "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+    command = ["openssl", *request.split(), *files.split()]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
 @dataclass
 class Broker:
     folder: Path
@@ -56,10 +63,7 @@ class Broker:
         return f"kafka://{self.address(listener)}/{name}"
 
     def _write_certificate(self):
-        request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test"
-        files = "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
-        command = ["openssl", *request.split(), *files.split()]
-        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+        write_certificate(self.folder)
         parts = [(self.folder / name).read_text() for name in ("key.pem", "cert.pem")]
         (self.folder / "keystore.pem").write_text("".join(parts))
 

@@ -7,10 +7,13 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
+import onceseen
 from onceseen_protocol.records import LabelledImage, Seal
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.streams import open_writer
 from onceseen_trainer import service
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.orders import give
 from onceseen_trainer.status import read_status
 
 
@@ -79,3 +82,14 @@ def teach(home, records, **settings):
 
 def counts(status):
     return {known.name: known.images for known in status.classes}
+
+
+def answers(home):
+    predictor = onceseen.Predictor(home)
+    found = [predictor.predict(digit(value, index)) for value in range(10) for index in (120, 121)]
+    return [(answer.label, round(answer.confidence, 2), answer.unknown) for answer in found]
+
+
+def order(home, action, number=None):
+    with closing(Home(home)) as opened:
+        return give(opened, action, number)

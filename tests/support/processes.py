@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
 ONCESEEN = [sys.executable, "-m", "onceseen"]
 
 
@@ -72,7 +75,7 @@ class Background:
 
     @property
     def url(self):
-        return self.wait_for(r"(?:at|POST) (http://127\.0\.0\.1:\d+)")[1]
+        return self.wait_for(r"(?:at|POST) (https?://127\.0\.0\.1:\d+)")[1]
 
 
 @contextmanager
@@ -96,3 +99,13 @@ def server(*arguments, log, program=ONCESEEN, **settings):
     with background([*program, *arguments], log, env) as started:
         yield started
     assert "Traceback" not in started.output, started.output
+
+
+def metrics(server):
+    """By name and label values."""
+    families = text_string_to_metric_families(httpx.get(f"{server.url}/metrics", timeout=60).text)
+    return {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
+
+
+def served_version(edge):
+    return httpx.get(f"{edge.url}/v2/health/ready").json().get("version")

@@ -1,7 +1,10 @@
 from contextlib import closing
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from onceseen_protocol.images import Preprocessing
 from onceseen_protocol.records import LabelledImage
@@ -22,10 +25,11 @@ class TimedStream(FolderStream):
         return [replace(d, timestamp_ms=times.get(d.offset, 0) * 1000) for d in super().read(limit)]
 
 
-@pytest.fixture
-def cut(tmp_path):
+@pytest.fixture(scope="module")
+def cut(tmp_path_factory):
     def cut(records, seconds=(), drain=True, **settings):
         """The name and size of each batch. Without draining, only of the first."""
+        tmp_path = tmp_path_factory.mktemp("cut")
         with (
             closing(Home(tmp_path / "home", create=True)) as home,
             closing(TimedStream(tmp_path / "stream", create="queue")) as stream,
@@ -77,3 +81,29 @@ def test_size_limits_cut_batches(cut):
 def test_silence_closes_a_batch_whose_seal_never_comes(cut):
     records = digit_records(0, range(3), "a")
     assert cut(records, drain=False, seal_timeout_seconds=0.2) == [("a", 3)]
+
+
+def test_one_open_batch_too_many_closes_the_stalest(cut):
+    records = [digit_records(0, [index], name)[0] for index, name in enumerate("abacb")]
+    batches = cut(records, seconds=range(5), max_open_batches=2)
+    assert batches == [("b", 1), ("a", 2), ("c", 1), ("b", 1)]
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["a", "b", "c", None]), st.integers(-3, 12), st.integers(0, 130)),
+        max_size=25,
+    ),
+    st.integers(1, 6),
+)
+def test_every_image_is_in_exactly_one_batch_of_a_bounded_size(cut, events, most):
+    """An event is an image by its number, or a seal that counts as many as it is below zero."""
+    records = [
+        digit_records(0, [number], name)[0] if number >= 0 else seal(name or "a", -number)
+        for name, number, _ in events
+    ]
+    seconds = list(accumulate(gap for _, _, gap in events))
+    limits = {"max_batch_images": most, "max_unnamed_images": most, "max_open_batches": 2}
+    sizes = [size for _, size in cut(records, seconds, **limits)]
+    assert sum(sizes) == len({number for _, number, _ in events if number >= 0})
+    assert max(sizes, default=0) <= most

@@ -119,7 +119,7 @@ def to_meta(values):
 
 @pytest.mark.parametrize("method", ["il2a", "vae"])
 def test_training_that_is_cut_off_continues_to_the_same_model(method, monkeypatch):
-    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(checkpoint, "TRAINING_PER_SAVING", 0)
     settings = {"method": method, "backbone": "small-cnn", "augmentation": "standard", "epochs": 3}
     unbroken, broken = (Pupil(**settings).learn([0, 1]) for _ in range(2))
     real, steps, limit = Engine.descend, [], None

@@ -47,7 +47,7 @@ def test_status_reports_what_an_edge_node_scores_on_the_eval_images(learned_home
 
 def test_a_look_alike_class_makes_the_old_one_forget(home):
     teach(home, sealed_digits("first", [0, 1], test=range(100, 130)))
-    status = teach(home, digit_records(0, range(20, 60), label="nought"))
+    status = teach(home, digit_records(0, range(20, 60), label="nought"), release_gate=False)
     forgetting = {known.name: known.forgetting for known in status.classes}
     assert forgetting["0"] > 0.2
     assert forgetting["nought"] is None

@@ -1,9 +1,7 @@
 import subprocess
-from contextlib import ExitStack
 
 import onceseen
-from tests.support.broker import Broker
-from tests.support.photos import counts, digit, drain, encoded, noise, sealed_digits, write
+from tests.support.photos import counts, drain, encoded, noise, sealed_digits, write
 from tests.support.processes import error_line, predictions, run, server, wait_until
 
 
@@ -56,21 +54,3 @@ def test_a_photo_larger_than_a_record_is_shrunk(broker, home, tmp_path):
 def test_a_missing_topic_is_one_line_with_a_suggestion(broker):
     stream = broker.topic(partitions=1)
     assert "Did you mean" in error_line("train", "--from", f"{stream}s", "--once")
-
-
-def test_a_trainer_outlives_its_broker(kafka_installed, home, tmp_path):
-    (tmp_path / "kafka").mkdir()
-    broker = Broker.formatted(tmp_path / "kafka")
-    with ExitStack() as stack:
-        with broker.running():
-            stream = broker.topic(partitions=1)
-            arguments = ["train", "--from", stream, "--home", home]
-            trainer = stack.enter_context(server(*arguments, log=tmp_path / "log"))
-            write(stream, sealed_digits("a", [0]))
-            trainer.wait_for("Published version 1")
-        onceseen.send_images([(digit(1, 0), "1")], home / "stream")
-        trainer.wait_for("Published version 2")
-        with broker.running():
-            write(stream, sealed_digits("c", [2]))
-            trainer.wait_for("Published version 3")
-    assert counts(onceseen.status(home)) == {"0": 20, "1": 1, "2": 20}

@@ -8,32 +8,22 @@ import pytest
 import onceseen
 from onceseen import OnceseenError
 from onceseen_protocol.images import Preprocessing, decode
-from onceseen_protocol.models.store import FolderStore
 from onceseen_protocol.records import LabelledImage, Record
 from onceseen_trainer.home.home import Home
-from onceseen_trainer.intake.spool import Spool
 from onceseen_trainer.methods.prototype import Prototype
 from tests.support.photos import (
+    answers,
     counts,
     digit,
     digit_records,
     drain,
     encoded,
     noise,
+    order,
     sealed_digits,
     teach,
     write,
 )
-
-
-class PowerCut(BaseException):
-    pass
-
-
-def answers(home):
-    predictor = onceseen.Predictor(home)
-    found = [predictor.predict(digit(value, index)) for value in range(10) for index in (120, 121)]
-    return [(answer.label, round(answer.confidence, 2), answer.unknown) for answer in found]
 
 
 def test_order_and_batching_do_not_change_the_model(tmp_path):
@@ -61,7 +51,7 @@ def test_an_image_under_another_label_is_reported_with_the_remedy(home):
     status = teach(home, digit_records(0, range(4)) + digit_records(0, [0], label="nought"))
     assert counts(status) == {"0": 4}
     assert "'nought'" in status.skipped[0].reason
-    assert "--home" in status.skipped[0].reason
+    assert "rollback" in status.skipped[0].reason
 
 
 def test_bad_records_are_skipped_counted_and_named_with_their_position(home):
@@ -97,44 +87,6 @@ def test_no_image_is_left_under_the_home_after_a_commit(home):
     assert traces_left() == 0
 
 
-@pytest.mark.parametrize(
-    ("owner", "step"),
-    [
-        (Spool, "sync"),
-        (Prototype, "export_head"),
-        (Home, "commit"),
-        (Home, "sweep"),
-        (FolderStore, "add_file"),
-        (FolderStore, "publish"),
-    ],
-)
-def test_a_trainer_cut_off_at_any_step_ends_with_the_same_model(tmp_path, home, owner, step):
-    first, second = sealed_digits("a", [0, 1]), sealed_digits("b", [2, 3])
-    expected = teach(tmp_path / "undisturbed", first + second)
-    teach(home, first)
-    real = getattr(owner, step)
-
-    def cut_off(self, *arguments):
-        # Starting up takes some of these steps too, before the new batch is read.
-        if owner is Spool or onceseen.status(home).records.accepted == 80:
-            raise PowerCut
-        return real(self, *arguments)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(owner, step, cut_off)
-        with pytest.raises(PowerCut):
-            teach(home, second)
-
-    status = drain(home)
-    assert (status.version, counts(status), status.records) == (
-        2,
-        counts(expected),
-        expected.records,
-    )
-    assert answers(home) == answers(tmp_path / "undisturbed")
-    assert not any((home / "spool").iterdir())
-
-
 def test_an_export_that_differs_from_the_learner_is_not_published(home, monkeypatch):
     teach(home, sealed_digits("a", [0, 1]))
     real = Prototype.scores
@@ -143,6 +95,7 @@ def test_an_export_that_differs_from_the_learner_is_not_published(home, monkeypa
         with pytest.raises(OnceseenError, match="Nothing was published"):
             teach(home, sealed_digits("b", [2, 3]))
     assert onceseen.Predictor(home).predict(digit(0, 0)).version == 1
+    order(home, "retry")
     assert len(drain(home).classes) == 4
 
 
@@ -192,6 +145,6 @@ def test_a_home_keeps_its_learning_settings_and_needs_no_source_weights(
 def test_a_home_from_a_later_release_is_refused(home):
     teach(home, sealed_digits("a", [0]))
     with closing(sqlite3.connect(home / "home.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(OnceseenError, match="Upgrade"):
         drain(home)

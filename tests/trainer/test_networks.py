@@ -18,7 +18,7 @@ from onceseen_trainer.intake.preview import Glimpse
 from onceseen_trainer.methods.finetune import Finetune
 from onceseen_trainer.training.choices import chosen_for
 from onceseen_trainer.training.machine import Machine
-from tests.support.photos import counts, digit, drain, sealed_digits, teach, write
+from tests.support.photos import counts, digit, drain, order, sealed_digits, teach, write
 from tests.support.processes import error_line, run, server, wait_until
 from tests.support.replays import replay
 
@@ -74,6 +74,7 @@ def test_a_failed_update_loses_nothing_and_a_home_keeps_its_method(home, monkeyp
     with pytest.raises(OnceseenError, match=r"method = finetune.*--home"):
         drain(home, method="pass")
     assert (kept(), onceseen.Predictor(home).predict(digit(0, 0))) == (before, answer)
+    order(home, "retry")
     assert len(drain(home).classes) == 4
 
 

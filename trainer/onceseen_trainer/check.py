@@ -21,5 +21,5 @@ def check_export(model: Model, method: Method, images: Pixels, threads: int) -> 
                 raise OnceseenError(
                     f"The exported model gives '{candidate.label}' {candidate.confidence:.2f} "
                     f"where the learner gives {expected[candidate.label]:.2f}. "
-                    "Nothing was published, and the batch is kept. Please report this fault."
+                    "Nothing was published. Please report this fault."
                 )

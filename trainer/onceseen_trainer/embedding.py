@@ -28,7 +28,7 @@ class EmbeddingCache:
     """Lets the methods and seeds of one replay embed each image once. A live trainer has none."""
 
     def __init__(self, path: Path) -> None:
-        self._database = open_database(path, 1, _CACHE_SCHEMA)
+        self._database = open_database(path, _CACHE_SCHEMA)
         # What the embeddings handed out had cost, so that no method looks quick for going second.
         self.seconds_saved = 0.0
 

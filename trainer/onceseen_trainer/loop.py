@@ -1,4 +1,4 @@
-"""The one loop: collect, learn, export, evaluate, check, commit, publish."""
+"""The one loop: collect, learn, export, evaluate, check, gate, commit, publish, prune."""
 
 import time
 from collections import Counter
@@ -23,44 +23,90 @@ from onceseen_trainer.evaluation.forgetting import (
     with_incremental_average,
     with_new_scores,
 )
+from onceseen_trainer.evaluation.gate import Gate
 from onceseen_trainer.evaluation.measuring import measure
 from onceseen_trainer.evaluation.probes import ProbeSet
+from onceseen_trainer.failures import MACHINE_FAULTS, counting_attempts, describe_failure
 from onceseen_trainer.home.home import Home
-from onceseen_trainer.home.state import KnownClass, State, Update
+from onceseen_trainer.home.orders import obey
+from onceseen_trainer.home.state import Candidate, KnownClass, State, Update, why_held
+from onceseen_trainer.home.versions import prune
 from onceseen_trainer.intake.collector import Collector
 from onceseen_trainer.intake.spool import ClosedBatch
 from onceseen_trainer.methods import find_method
 from onceseen_trainer.methods.interface import Batch, Job, Method, Subtractive
+from onceseen_trainer.rows import RowView
 
 
 class Loop:
-    """Needs the home's lock. Unless it may `hold_out`, only eval images measure a class."""
+    """Needs the home's lock. Unless it may `hold_out`, only eval images measure a class.
+    Unless it `holds_back`, the release gate only reports."""
 
     def __init__(
         self,
         home: Home,
-        state: State,
         settings: Settings,
         cache: EmbeddingCache | None = None,
         hold_out: bool = True,
+        holds_back: bool = True,
     ) -> None:
         self._home = home
-        self._state = state
-        self._settings = settings
+        self._settings = settings = settings.model_copy(update=self._state.policy)
         self._cache = cache
         self._hold_out = hold_out
+        self._holds_back = holds_back and settings.release_gate
         self._served: OnnxEmbedder | None = None
+        state = self._state
+        home.sweep()
+        for file in state.files():
+            home.blobs.verified_path(file)
         if state.encoder:
             self._embedder_for(state.encoder)
         self._on_gpu = _gpu_embedder(state, settings, cache)
-        home.sweep(state)
         home.publish(state, recheck=True)
+        prune(home, settings)
+
+    @property
+    def _state(self) -> State:
+        state = self._home.state()
+        assert state
+        return state
 
     def run(self, readers: Sequence[Reader], drain: bool) -> Iterator[Update]:
-        collector = Collector(self._home, readers, self._settings, self._state.preprocessing)
-        while batch := collector.next_batch(drain, self._state.classes_needed):
-            if update := self.update(batch):
-                yield update
+        home = self._home
+        collector = Collector(home, readers, self._settings, self._state.preprocessing)
+        if not drain:
+            collector.close_orphans()
+        while True:
+            for answer in obey(home):
+                log.info("%s", answer)
+                # If the order could not be published, this raises the fault.
+                home.publish(self._state)
+                prune(home, self._settings)
+            if batch := collector.next_batch(drain, self._state.classes_needed):
+                update = self._attempt(batch)
+                home.faults.clear("storage", "damage")
+                if update:
+                    yield update
+            elif drain and not home.has_orders():
+                return
+
+    def _attempt(self, batch: ClosedBatch) -> Update | None:
+        try:
+            with counting_attempts(self._job(batch).attempts, self._settings.max_attempts):
+                return self.update(batch)
+        except MACHINE_FAULTS:
+            raise
+        except Exception as error:  # One batch, whatever is wrong with it, must not stop the rest.
+            log.debug("Batch %s failed", batch.name, exc_info=True)
+            reason = describe_failure(error)
+        self._home.set_aside(batch.id, reason)
+        log.error("Batch %s is set aside, and the last model stays. %s", batch.name, reason)
+        return None
+
+    def _job(self, batch: ClosedBatch) -> Job:
+        version = self._home.next_version(self._state)
+        return Job(batch.name, version, self._settings, batch.scratch, self._home.losses_folder)
 
     def update(self, batch: ClosedBatch) -> Update | None:
         """None if the batch gives no new model."""
@@ -70,16 +116,19 @@ class Loop:
             log.info("Batch %s has no new images.", batch.name)
             home.commit(before, batch.id)
             return None
-        version = home.next_version(before)
+        job = self._job(batch)
+        version = job.version
         classes = _with_batch(before.classes, batch, version)
         tensors = load(home.blobs.read(before.learner)) if before.learner else {}
         method = find_method(before.learning.method).create(before.learning, tensors)
         probes = ProbeSet(home.blobs, before.probes)
 
-        encoder = before.encoder
+        encoder, gate = before.encoder, Gate(home.blobs, before, batch, self._settings.harm_budget)
         if batch.train:
-            job = Job(batch.name, version, self._settings, batch.scratch, home.losses_folder)
-            encoder = self._learn(method, batch, classes, probes, job) or encoder
+            embeddings = self._embed(method, batch, probes) if method.frozen else None
+            if encoder:
+                gate.ask_served_model(self._embedder_for(encoder), embeddings)
+            encoder = self._learn(method, batch, embeddings, classes, job) or encoder
         assert encoder
         embedder = self._embedder_for(encoder)
         self._keep_eval_images(method, batch, probes, embedder)
@@ -87,7 +136,6 @@ class Loop:
         if not classes:
             log.info("Batch %s has only eval images. They wait for their classes.", batch.name)
             home.commit(state, batch.id)
-            self._state = state
             return None
 
         head_file = home.blobs.add(method.export_head())
@@ -100,6 +148,7 @@ class Loop:
         manifest = Manifest(
             home_id=home.id,
             version=version,
+            parent=before.release.manifest.version if before.release else 0,
             created_at=datetime.now(timezone.utc),
             method=before.learning.method,
             labels=[known.name for known in classes],
@@ -122,6 +171,7 @@ class Loop:
                 "manifest": manifest.model_dump_json(),
             }
         )
+        findings = gate.judge(method, head, classes, embedder)
         update = Update(
             **metrics.model_dump(),
             version=version,
@@ -132,29 +182,37 @@ class Loop:
             new_classes=len(classes) - len(before.classes),
             classes=len(classes),
             seconds=round(time.monotonic() - started, 3),
+            findings=findings,
         )
-        home.commit(state, batch.id, update)
-        self._state = state
-
+        if self._holds_back and any(finding.holds for finding in findings):
+            home.hold(Candidate(batch=batch.id, state=state, update=update))
+            log.error("%s", why_held(update))
+            return None
+        if not home.commit(state, batch.id, update):
+            return None
         home.publish(state)
+        prune(home, self._settings)
         return update
+
+    def _embed(self, method: Method, batch: ClosedBatch, probes: ProbeSet) -> RowView:
+        encoder = self._state.encoder
+        assert encoder
+        embedder = self._on_gpu or self._embedder_for(encoder)
+        embeddings = embedder.to_file(batch.train, batch.scratch, f"Learning {batch.name}")
+        if self._hold_out and isinstance(method, Subtractive):
+            probes.add_held_out(batch.train, embeddings)
+        return embeddings
 
     def _learn(
         self,
         method: Method,
         batch: ClosedBatch,
+        embeddings: RowView | None,
         classes: Sequence[KnownClass],
-        probes: ProbeSet,
         job: Job,
     ) -> Encoder | None:
         """Returns the encoder, if the method has moved it."""
-        images, embeddings = batch.train, None
-        if method.frozen:
-            assert self._state.encoder
-            embedder = self._on_gpu or self._embedder_for(self._state.encoder)
-            embeddings = embedder.to_file(images, batch.scratch, f"Learning {batch.name}")
-            if self._hold_out and isinstance(method, Subtractive):
-                probes.add_held_out(images, embeddings)
+        images = batch.train
         indices = {known.name: index for index, known in enumerate(classes)}
         targets = np.array([indices[label] for label in images.labels], np.int64)
         moved = method.learn(Batch(list(indices), targets, images.pixels, embeddings, job))

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from onceseen_trainer.home.faults import Cause
+from onceseen_trainer.intake.gaps import GapKind
 from onceseen_trainer.status import Status, read_status
 
 # Class names come from producers, so the number of series must not follow them.
@@ -32,6 +35,27 @@ class HomeMetrics(Collector):
         for outcome, count in status.records:
             records.add_metric([outcome], count)
         yield records
+        yield from _troubles(status)
+
+
+def _troubles(status: Status) -> Iterator[Metric]:
+    findings = GaugeMetricFamily(
+        "onceseen_gate_finding_ratio",
+        "What the release gate found in the held update, or else in the newest one.",
+        labels=["kind", "class", "rival"],
+    )
+    update = status.held or (status.history[-1] if status.history else None)
+    for finding in update.findings[:MAX_SERIES] if update else ():
+        findings.add_metric([finding.kind, finding.label, finding.rival], finding.share)
+    faults = GaugeMetricFamily("onceseen_fault", "1 while the trainer is stuck.", labels=["cause"])
+    for cause in get_args(Cause):
+        faults.add_metric([cause], cause in status.faults)
+    gaps = CounterMetricFamily(
+        "onceseen_stream_gaps", "Times that a stream lost unread records.", labels=["kind"]
+    )
+    for kind in get_args(GapKind):
+        gaps.add_metric([kind], status.gap_counts.get(kind, 0))
+    yield from (findings, faults, gaps)
 
 
 def _overall(status: Status) -> Iterator[Metric]:
@@ -52,6 +76,8 @@ def _overall(status: Status) -> Iterator[Metric]:
             status.average_incremental_accuracy,
         ),
         ("waiting_images", "Images spooled and not yet learned.", status.waiting_images),
+        ("update_held", "1 while the release gate holds an update.", status.held is not None),
+        ("failed_batches", "Batches that are set aside.", len(status.failed)),
         ("kept_images", "Eval images kept as pixels.", status.kept_images),
         ("last_update_duration_seconds", "How long the newest update took.", seconds),
         (

@@ -30,6 +30,8 @@ class RowFile:
 
     def read(self, slots: Sequence[int]) -> NDArray[Any]:
         rows = np.empty((len(slots), *self.row_shape), self.dtype)
+        if slots and not self.path.exists():
+            raise OnceseenError(f"{self.path} is missing.")
         for row, slot in zip(rows, slots, strict=True):
             with self.path.open("rb") as file:
                 file.seek(slot * self._row_bytes)

@@ -1,14 +1,16 @@
 """Running the loop on a home: as a server, or for one folder of photos."""
 
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import datetime, timezone
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CollectorRegistry
 
 from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.files import make_folder
 from onceseen_protocol.models.manifest import PROBE_NAMES
 from onceseen_protocol.progress import log
 from onceseen_protocol.sending.folders import Skipped
@@ -19,14 +21,19 @@ from onceseen_protocol.streams import open_reader
 from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import Reader
 from onceseen_protocol.text import counted, percent
+from onceseen_trainer.failures import MACHINE_FAULTS, describe_fault
 from onceseen_trainer.home.home import DATABASE, Home, HomeBusyError
+from onceseen_trainer.home.orders import obey
 from onceseen_trainer.home.setup import ADJUSTABLE, check_settings, set_up
-from onceseen_trainer.home.state import Update
+from onceseen_trainer.home.state import Update, why_held
+from onceseen_trainer.intake.gaps import last_stream_at
 from onceseen_trainer.loop import Loop
 from onceseen_trainer.methods import find_method
 from onceseen_trainer.metrics import HomeMetrics
+from onceseen_trainer.status import read_status
 
 DEFAULT_PORT = 8001
+_LONGEST_PAUSE_SECONDS = 30
 
 
 def train(settings: Settings, once: bool) -> None:
@@ -40,19 +47,62 @@ def train(settings: Settings, once: bool) -> None:
             group = settings.kafka_group or f"onceseen-{home.id[:12]}"
             reader = open_reader(settings.stream, settings, group, create_folder=not once)
             readers[reader.id] = stack.enter_context(closing(reader))
+            # An address that has worked before is worth waiting for. A new one may be mistyped.
+            if not last_stream_at(home, reader.name):
+                reader.refresh()
         check_settings(home.state(), settings)
+        home.faults.write()
         if settings.port is not None or not once:
-            port = DEFAULT_PORT if settings.port is None else settings.port
-            url = stack.enter_context(serving(_app(home), settings.host, port))
+            url = stack.enter_context(serving(_app(home), settings, DEFAULT_PORT))
             log.info("Serving models and /metrics at %s", url)
-        state = set_up(home, settings)
-        loop = Loop(home, state, settings) if state else None
-        if not once:
-            log.info("Waiting for images on %s", settings.stream or queue.name)
-        if not loop and (state := set_up(home, settings, list(readers.values()), wait=not once)):
-            loop = Loop(home, state, settings)
-        for update in loop.run(list(readers.values()), drain=once) if loop else ():
-            log.info("%s", _describe(update))
+        if once:
+            with _raising_failures(home):
+                _work(home, settings, list(readers.values()), once=True)
+        else:
+            _keep_working(home, settings, list(readers.values()))
+
+
+def _work(home: Home, settings: Settings, readers: Sequence[Reader], once: bool) -> None:
+    loop = Loop(home, settings) if set_up(home, settings) else None
+    if not once and not home.faults.read():
+        log.info("Waiting for images on %s", readers[-1].name)
+    if held := home.held():
+        log.error("%s", why_held(held.update))
+    if not loop and set_up(home, settings, readers, wait=not once):
+        loop = Loop(home, settings)
+    for update in loop.run(readers, drain=once) if loop else ():
+        log.info("%s", _describe(update))
+        for finding in update.findings:
+            log.warning("%s. If that is wrong, run 'onceseen rollback'.", finding)
+
+
+def _keep_working(home: Home, settings: Settings, readers: Sequence[Reader]) -> None:
+    """Exiting would mend no disk, and would take the store and the metrics away."""
+    pause = 0.0
+    while True:
+        started = time.monotonic()
+        try:
+            obey(home)
+            _work(home, settings, readers, once=False)
+        except MACHINE_FAULTS as error:
+            cause, message = describe_fault(error, home.path)
+            home.faults.report(cause, f"{message} The trainer keeps trying.")
+        was_well = time.monotonic() - started > _LONGEST_PAUSE_SECONDS
+        pause = 1 if was_well else min(max(2 * pause, 1), _LONGEST_PAUSE_SECONDS)
+        time.sleep(pause)
+
+
+@contextmanager
+def _raising_failures(home: Home) -> Iterator[None]:
+    """For a caller that waits for the outcome."""
+    started = datetime.now(timezone.utc)
+    try:
+        yield
+    except MACHINE_FAULTS as error:
+        raise OnceseenError(describe_fault(error, home.path)[1]) from error
+    for batch in read_status(home.path).failed:
+        if batch.failed_at >= started:
+            raise OnceseenError(batch.advice)
 
 
 def learn(
@@ -65,21 +115,42 @@ def learn(
         check_settings(state := home.state(), settings)
         with suppress(HomeBusyError), home.locked():
             set_up(home, settings)
-        with closing(FolderStream(home.queue_folder, create="queue")) as queue:
-            send_batches(queue, batches, settings, skipped)
-            end = queue.end()
-        alone = settings.model_copy(update={"stream": None, "port": None})
-        with suppress(HomeBusyError):
-            return train(alone, once=True)
-        log.info("Waiting for the trainer that is running on %s", home.path)
-        unchecked = {"device", *(ADJUSTABLE if state else LearningSettings.model_fields)}
-        if unused := sorted(settings.model_fields_set & unchecked):
-            log.warning("It uses its own settings, and not your %s.", ", ".join(unused))
-        while not home.has_learned_up_to(queue.id, end):
-            time.sleep(0.25)
+        with _raising_failures(home):
+            with closing(FolderStream(home.queue_folder, create="queue")) as queue:
+                send_batches(queue, batches, settings, skipped)
+                end = queue.end()
+            _see_learned(home, settings, queue.id, end, had_state=state is not None)
+
+
+def catch_up(settings: Settings) -> None:
+    """Learns the batches that wait in the spool, unless a running trainer will."""
+    with closing(Home(settings.home)) as home:
+        query = "SELECT 1 FROM batches WHERE closed AND failure IS NULL"
+        waiting = home.database.execute(query).fetchall()
+        if waiting and not home.held():
             with suppress(HomeBusyError):
-                return train(alone, once=True)
+                train(_alone(settings), once=True)
+
+
+def _see_learned(home: Home, settings: Settings, queue: str, end: int, had_state: bool) -> None:
+    with suppress(HomeBusyError):
+        return train(_alone(settings), once=True)
+    log.info("Waiting for the trainer that is running on %s", home.path)
+    unchecked = {"device", *(ADJUSTABLE if had_state else LearningSettings.model_fields)}
+    if unused := sorted(settings.model_fields_set & unchecked):
+        log.warning("It uses its own settings, and not your %s.", ", ".join(unused))
+    while not (home.has_learned_up_to(queue, end) and home.is_published()):
+        faults = home.faults.read()
+        if fault := faults.get("storage") or faults.get("damage"):
+            raise OnceseenError(f"The images are queued, and the trainer is stuck. {fault}")
+        time.sleep(0.25)
+        with suppress(HomeBusyError):
+            return train(_alone(settings), once=True)
     return None
+
+
+def _alone(settings: Settings) -> Settings:
+    return settings.model_copy(update={"stream": None, "port": None})
 
 
 def _check_live(settings: Settings) -> None:
@@ -96,7 +167,7 @@ def _app(home: Home) -> FastAPI:
     registry = CollectorRegistry()
     registry.register(HomeMetrics(home.path))
     app = app_with_metrics(registry)
-    home.store.root.mkdir(exist_ok=True)
+    make_folder(home.store.root)
     app.mount("/", StaticFiles(directory=home.store.root))
     return app
 

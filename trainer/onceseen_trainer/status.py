@@ -1,5 +1,6 @@
 """What a home knows and how well, for people, programs and Prometheus."""
 
+import sqlite3
 from contextlib import closing
 from datetime import datetime
 from itertools import groupby
@@ -10,8 +11,12 @@ from pydantic import BaseModel, Field
 from onceseen_protocol.database import transaction
 from onceseen_protocol.models.manifest import Metrics, ProbeKind
 from onceseen_trainer.evaluation.forgetting import summarise
+from onceseen_trainer.home.faults import Cause
 from onceseen_trainer.home.home import AWAITING_SECOND_CLASS, Home
 from onceseen_trainer.home.state import KnownClass, Update
+from onceseen_trainer.home.versions import restorable
+from onceseen_trainer.intake.gaps import Gap, GapKind
+from onceseen_trainer.intake.spool import shown_name
 
 _HISTORY_LENGTH = 100
 
@@ -42,20 +47,36 @@ class RecordCounts(BaseModel):
     duplicate: int = 0
     conflict: int = 0
     unreadable: int = 0
+    over_limit: int = 0
 
     def skipped_in_words(self) -> str | None:
-        if not (self.duplicate or self.conflict or self.unreadable):
+        if not (self.duplicate or self.conflict or self.unreadable or self.over_limit):
             return None
         return (
             f"{self.duplicate:,} repeated, {self.conflict:,} in conflict, "
             f"{self.unreadable:,} unreadable"
-        )
+        ) + (f", {self.over_limit:,} over the class limit" if self.over_limit else "")
 
 
 class SkippedRecord(BaseModel):
     position: str
     source: str | None
     reason: str
+
+
+class FailedBatch(BaseModel):
+    id: int
+    name: str
+    images: int
+    reason: str
+    failed_at: datetime
+
+    @property
+    def advice(self) -> str:
+        return (
+            f"Batch {self.name} could not be learned, and is set aside. {self.reason} "
+            f"'onceseen retry' tries it again, and 'onceseen discard {self.id}' drops it."
+        )
 
 
 class Status(Metrics):
@@ -77,6 +98,16 @@ class Status(Metrics):
     kept_images: int = 0
     # Labels that have eval images and no training image, which often means a misspelling.
     eval_only_labels: list[str] = Field(default_factory=list)
+    # Groups of class names that differ only in case.
+    similar_names: list[list[str]] = Field(default_factory=list)
+    # The update that the release gate holds back.
+    held: Update | None = None
+    failed: list[FailedBatch] = Field(default_factory=list)
+    faults: dict[Cause, str] = Field(default_factory=dict)
+    gaps: list[Gap] = Field(default_factory=list)
+    gap_counts: dict[GapKind, int] = Field(default_factory=dict)
+    restorable_versions: list[int] = Field(default_factory=list)
+    kept_versions: list[int] = Field(default_factory=list)
 
 
 def read_status(path: Path) -> Status:
@@ -86,8 +117,17 @@ def read_status(path: Path) -> Status:
         updates = query(
             "SELECT summary FROM updates ORDER BY version DESC LIMIT ?", [_HISTORY_LENGTH]
         )
+        held, versions = home.held(), restorable(home)
+        gaps = query("SELECT * FROM gaps ORDER BY id DESC LIMIT ?", [_HISTORY_LENGTH]).fetchall()
         status = Status(
-            history=[Update.model_validate_json(row[0]) for row in updates][::-1],
+            held=held.update if held else None,
+            failed=list(map(_failed, query("SELECT * FROM batches WHERE failure IS NOT NULL"))),
+            faults=home.faults.read(),
+            gaps=[Gap(**row) for row in reversed(gaps)],
+            gap_counts=dict(query("SELECT kind, count() FROM gaps GROUP BY kind").fetchall()),
+            restorable_versions=list(versions),
+            kept_versions=[version for version, kept in versions.items() if kept],
+            history=[home.parsed(Update, row[0]) for row in updates][::-1],
             records=RecordCounts(**dict(query("SELECT * FROM outcomes").fetchall())),
             skipped=[SkippedRecord(**row) for row in query("SELECT * FROM skipped ORDER BY id")],
             waiting_images=query("SELECT coalesce(sum(spooled), 0) FROM batches").fetchone()[0],
@@ -103,6 +143,7 @@ def read_status(path: Path) -> Status:
             _batch_status(list(group))
             for _, group in groupby(state.classes, lambda known: known.first_version)
         ],
+        "similar_names": _similar([known.name for known in state.classes]),
         "kept_images": sum(p.images for p in state.probes.values() if p.form == "pixels"),
         "eval_only_labels": sorted(state.probes.keys() - {known.name for known in state.classes}),
     }
@@ -110,6 +151,21 @@ def read_status(path: Path) -> Status:
         manifest = release.manifest
         details |= dict(manifest.metrics, version=manifest.version, updated_at=manifest.created_at)
     return status.model_copy(update=details)
+
+
+def _failed(batch: sqlite3.Row) -> FailedBatch:
+    return FailedBatch(
+        id=batch["id"],
+        name=shown_name(batch),
+        images=batch["spooled"],
+        reason=batch["failure"],
+        failed_at=batch["failed_at"],
+    )
+
+
+def _similar(names: list[str]) -> list[list[str]]:
+    groups = (list(group) for _, group in groupby(sorted(names, key=str.casefold), str.casefold))
+    return [group for group in groups if len(group) > 1]
 
 
 def _class_status(known: KnownClass) -> ClassStatus:

@@ -1,6 +1,7 @@
 """The commands. Servers and the trainer are imported on use, so that the others start quickly."""
 
-from onceseen.commands import live, offline
+# Help lists the commands in this order.
+from onceseen.commands import live, correcting, offline  # noqa: I001
 from onceseen.commands.app import app
 
-__all__ = ["app", "live", "offline"]
+__all__ = ["app", "correcting", "live", "offline"]

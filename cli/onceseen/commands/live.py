@@ -16,6 +16,7 @@ from onceseen.terminal import print_table, stdout
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted
 from onceseen_trainer.methods import METHODS
+from onceseen_trainer.status import Status
 
 
 @app.command(epilog=examples("demo", "demo photos/"))
@@ -50,7 +51,7 @@ def learn(
     config: options.Config = None,
 ) -> None:
     """Learn a folder of photos and publish the model."""
-    print_history(
+    _report(
         api.learn(
             folder,
             home,
@@ -110,6 +111,7 @@ def train(
     home: options.Home = None,
     once: Annotated[bool, Option("--once", help="Learn what the stream holds, then exit.")] = False,
     host: options.Host = None,
+    allow_anonymous: options.AllowAnonymous = False,
     port: Annotated[
         int | None, Option(metavar="N", help="For models and /metrics.", show_default="8001")
     ] = None,
@@ -126,6 +128,7 @@ def train(
         stream=stream,
         home=home,
         host=host,
+        allow_anonymous=allow_anonymous or None,
         port=port,
         method=method,
         encoder=encoder,
@@ -138,24 +141,36 @@ def train(
 
     if once:
         service.train(settings, once=True)
-        print_history(api.status(settings.home, config=config))
+        _report(api.status(settings.home, config=config))
     else:
         with suppress(KeyboardInterrupt):
             service.train(settings, once=False)
 
 
-@app.command(epilog=examples("serve", "serve --models http://trainer:8001 --host 0.0.0.0"))
+@app.command(epilog=examples("serve", "serve --models http://trainer:8001 --pin-version 7"))
 def serve(
     models: options.Models = None,
     home: options.Home = None,
     host: options.Host = None,
+    allow_anonymous: options.AllowAnonymous = False,
     port: Annotated[
         int | None, Option(metavar="N", help="For /predict and /metrics.", show_default="8000")
+    ] = None,
+    pin_version: Annotated[
+        int | None, Option(metavar="N", help="Serve this version.", show_default="the newest")
     ] = None,
     config: options.Config = None,
 ) -> None:
     """Run an edge node: answer POST /predict with the newest model."""
-    settings = load_settings(config, models=models, home=home, host=host, port=port)
+    settings = load_settings(
+        config,
+        models=models,
+        home=home,
+        host=host,
+        port=port,
+        pin_version=pin_version,
+        allow_anonymous=allow_anonymous or None,
+    )
     from onceseen_edge import service
 
     with suppress(KeyboardInterrupt):
@@ -206,3 +221,9 @@ def methods() -> None:
             for name, m in METHODS.items()
         ),
     )
+
+
+def _report(status: Status) -> None:
+    print_history(status)
+    if status.held or "spool" in status.faults:
+        raise Exit(1)

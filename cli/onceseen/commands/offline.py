@@ -45,7 +45,7 @@ def evaluate(
 
     settings = load_settings(config, models=models, home=home)
     photos, skipped = find_photos(folder, label, parse_split(split) if split else None)
-    follower = loaded_follower(settings, threads=1)
+    follower = loaded_follower(settings.model_copy(update={"threads": 1}))
     assert follower.model
     log_skipped(skipped)
     photos = photos if split else _test_part(photos, folder)

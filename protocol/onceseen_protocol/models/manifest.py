@@ -60,6 +60,8 @@ class Thresholds(_Frozen):
 class Manifest(_Versioned):
     home_id: str
     version: int = Field(ge=1)
+    # The version that this one learned on from. A rollback takes that of the version it restores.
+    parent: int | None = Field(default=None, ge=0)
     created_at: datetime
     method: str
     labels: list[str] = Field(min_length=1)
@@ -70,6 +72,15 @@ class Manifest(_Versioned):
     metrics: Metrics = Metrics()
     # By stream id, then by partition: the next offset when the newest batch closed.
     positions: dict[str, dict[int, int]] = Field(default_factory=dict)
+
+    @property
+    def parent_version(self) -> int:
+        """0 for a first version."""
+        return self.version - 1 if self.parent is None else self.parent
+
+    @property
+    def files(self) -> list[FileRef]:
+        return [*(variant.file for variant in self.encoder.variants), self.head]
 
 
 class Pointer(_Versioned):

@@ -36,6 +36,7 @@ class Prediction:
 
 class OnnxEncoder:
     def __init__(self, path: Path, threads: int) -> None:
+        _refuse_external_data(path.read_bytes())
         self._session = _session(str(path), threads)
 
     def embed(self, pixels: Pixels) -> Floats:
@@ -46,6 +47,7 @@ class OnnxEncoder:
 
 class OnnxHead:
     def __init__(self, data: bytes) -> None:
+        _refuse_external_data(data)
         self._session = _session(data, threads=1)
 
     def run(self, embeddings: Floats) -> tuple[Floats, Floats]:
@@ -89,12 +91,20 @@ def softmax(scores: Floats) -> Floats:
     return shares
 
 
+def _refuse_external_data(model: bytes) -> None:
+    """A tensor can name any file to read its values from, under the key "location". However the
+    key's length is encoded, its last byte is 8 or 0."""
+    if b"\x08location" in model or b"\x00location" in model:
+        raise OnceseenError("The model refers to external data, and must be one whole file")
+
+
 def _session(model: str | bytes, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     # Idle threads would otherwise spin, and starve whatever else the device runs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.load_model_format", "ONNX")
     try:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no other base class.

@@ -1,23 +1,27 @@
 """A model store: immutable files, and one pointer that is written last."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-import httpx
-
-from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.errors import DamagedFileError, OnceseenError
 from onceseen_protocol.files import FileRef, is_intact, read_chunks, verified, write_atomically
 from onceseen_protocol.models.manifest import Manifest, Pointer, parse_document
-from onceseen_protocol.text import looks_like_address
+from onceseen_protocol.models.signatures import PublicKey
 
 POINTER = "current.json"
-_MAX_POINTER_BYTES = 1 << 16
+_MAX_DOCUMENT_BYTES = 16_000_000
+# No ONNX file can be larger.
+_MAX_FILE_BYTES = 2**31
 
 
 def manifest_name(version: int) -> str:
     return f"versions/{version:06d}.json"
+
+
+def signature_name(version: int) -> str:
+    return f"versions/{version:06d}.sig"
 
 
 def file_name(file: FileRef) -> str:
@@ -33,10 +37,11 @@ class Store(Protocol):
 
 @dataclass(frozen=True)
 class Release:
-    """A manifest with the very bytes that its pointer's digest covers."""
+    """A manifest with the very bytes that its pointer's digest and its signature cover."""
 
     manifest: Manifest
     data: bytes
+    signature: bytes | None = None
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Release":
@@ -49,28 +54,49 @@ class Release:
 
 def read_pointer(store: Store) -> Pointer | None:
     """None means that nothing is published yet."""
-    data = b""
+    data = _read_document(store, POINTER)
+    return None if data is None else parse_document(Pointer, data, f"{store.location}/{POINTER}")
+
+
+def read_release(store: Store, wanted: Pointer | int, key: PublicKey | None = None) -> Release:
+    """By its pointer or by its version."""
+    version = wanted if isinstance(wanted, int) else wanted.version
+    name = f"{store.location}/{manifest_name(version)}"
+    if (data := _read_document(store, manifest_name(version))) is None:
+        raise DamagedFileError(f"{name} is missing")
+    if isinstance(wanted, Pointer):
+        data = b"".join(verified([data], wanted.manifest, name))
+    signature = None
+    if key:
+        if (signature := _read_document(store, signature_name(version))) is None:
+            raise OnceseenError(f"{name} is not signed, and this node has a public key")
+        key.check(data, signature, name)
+    manifest = parse_document(Manifest, data, name)
+    if manifest.version != version:
+        raise OnceseenError(f"{name} is the manifest of version {manifest.version}")
+    return Release(manifest, data, signature)
+
+
+def read_file(store: Store, file: FileRef) -> Iterator[bytes]:
+    name = f"{store.location}/{file_name(file)}"
+    if file.size > _MAX_FILE_BYTES:
+        raise OnceseenError(f"{name} is said to be larger than 2 GiB")
     try:
-        for chunk in store.chunks(POINTER):
+        yield from verified(store.chunks(file_name(file)), file, name)
+    except FileNotFoundError:
+        raise DamagedFileError(f"{name} is missing") from None
+
+
+def _read_document(store: Store, name: str) -> bytes | None:
+    data = bytearray()
+    try:
+        for chunk in store.chunks(name):
             data += chunk
-            if len(data) > _MAX_POINTER_BYTES:
-                break
+            if len(data) > _MAX_DOCUMENT_BYTES:
+                raise OnceseenError(f"{store.location}/{name} is too large for a model store")
     except FileNotFoundError:
         return None
-    return parse_document(Pointer, data, f"{store.location}/{POINTER}")
-
-
-def read_release(store: Store, pointer: Pointer) -> Release:
-    name = manifest_name(pointer.version)
-    data = b"".join(read_verified(store, name, pointer.manifest))
-    return Release(parse_document(Manifest, data, f"{store.location}/{name}"), data)
-
-
-def read_verified(store: Store, name: str, expected: FileRef) -> Iterator[bytes]:
-    try:
-        yield from verified(store.chunks(name), expected, f"{store.location}/{name}")
-    except FileNotFoundError:
-        raise OnceseenError(f"{store.location}/{name} is missing") from None
+    return bytes(data)
 
 
 class FolderStore:
@@ -84,56 +110,33 @@ class FolderStore:
     def add_file(self, file: FileRef, chunks: Iterable[bytes], recheck: bool) -> None:
         """Leaves the chunks unread if the file is here already."""
         path = self.root / file_name(file)
-        if not (is_intact(path, file) if recheck else path.exists()):
+        if not (
+            is_intact(path, file) if recheck else path.exists() and path.stat().st_size == file.size
+        ):
             write_atomically(path, chunks)
 
     def publish(self, release: Release) -> None:
         """Makes the release current. Its files must have been added. Safe to repeat."""
-        write_atomically(self.root / manifest_name(release.manifest.version), [release.data])
-        write_atomically(self.root / POINTER, [release.pointer.model_dump_json().encode()])
+        version = release.manifest.version
+        for name, data in {
+            signature_name(version): release.signature,
+            manifest_name(version): release.data,
+            POINTER: release.pointer.model_dump_json().encode(),
+        }.items():
+            if data and not is_intact(self.root / name, FileRef.of(data)):
+                write_atomically(self.root / name, [data])
 
-    def keep_only(self, version: int, files: Iterable[FileRef]) -> None:
-        kept = {self.root / name for name in (manifest_name(version), *map(file_name, files))}
-        for path in {*self.root.glob("versions/*"), *self.root.glob("files/*")} - kept:
-            path.unlink()
+    def keep_only(self, versions: Collection[int], files: Iterable[FileRef]) -> None:
+        """Manifests go first, so that none ever names a missing file."""
+        names = [*map(manifest_name, versions), *map(signature_name, versions)]
+        kept = {self.root / name for name in (*names, *map(file_name, files))}
+        for pattern in ("versions/*.json", "versions/*", "files/*", ".*.partial"):
+            for path in set(self.root.glob(pattern)) - kept:
+                path.unlink()
+
+    def versions(self) -> list[int]:
+        names = (path.stem for path in self.root.glob("versions/*.json"))
+        return sorted(int(name) for name in names if name.isdecimal())
 
     def highest_version(self) -> int:
-        names = (path.stem for path in self.root.glob("versions/*.json"))
-        return max((int(name) for name in names if name.isdecimal()), default=0)
-
-
-class HttpStore:
-    def __init__(self, url: str) -> None:
-        try:
-            self._client = httpx.Client(base_url=url, timeout=10, follow_redirects=True)
-        except httpx.InvalidURL as error:
-            raise OnceseenError(f"The model store's address is not valid: {error}.") from error
-        self.location = str(self._client.base_url.copy_with(userinfo=b"")).rstrip("/")
-
-    def chunks(self, name: str) -> Iterator[bytes]:
-        # Every other file is immutable, so only the pointer must bypass caches.
-        headers = {"Cache-Control": "no-cache"} if name == POINTER else {}
-        try:
-            with self._client.stream("GET", name, headers=headers) as response:
-                if response.status_code == httpx.codes.NOT_FOUND:
-                    raise FileNotFoundError(name)
-                if not response.is_success:
-                    status = f"{response.status_code} {response.reason_phrase}"
-                    raise OnceseenError(f"{self.location}/{name} answered {status}")
-                yield from response.iter_bytes()
-        except httpx.HTTPError as error:
-            raise OnceseenError(
-                f"Cannot reach the model store at {self.location} ({error})"
-            ) from error
-
-
-def open_store(location: str) -> FolderStore | HttpStore:
-    if location.lower().startswith(("http://", "https://")):
-        return HttpStore(location)
-    if looks_like_address(location):
-        raise OnceseenError("A model store is a folder, or an address that starts with http(s)://.")
-    root = Path(location).expanduser()
-    if root.is_file():
-        raise OnceseenError(f"{root} is a file. A model store is a folder, such as HOME/models.")
-    # People name the home when they mean its store.
-    return FolderStore(root / "models" if (root / "home.db").exists() else root)
+        return max(self.versions(), default=0)

@@ -8,6 +8,7 @@ from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import History, Reader, Writer
 from onceseen_protocol.streams.kafka import KafkaReader, KafkaWriter
 from onceseen_protocol.streams.kafka_connection import Topic
+from onceseen_protocol.streams.watched_topic import WatchedTopic
 from onceseen_protocol.text import looks_like_address
 
 
@@ -15,7 +16,7 @@ def open_reader(location: str, settings: Settings, group: str, create_folder: bo
     """The group is the name under which Kafka's lag tools show this reader."""
     found = _parse(location)
     if isinstance(found, Topic):
-        return KafkaReader(found, settings, group)
+        return WatchedTopic(found, settings, group)
     return FolderStream(found, create="queue" if create_folder else None)
 
 

@@ -9,11 +9,10 @@ from typing import Literal, TypeVar
 
 from onceseen_protocol.database import open_database, transaction
 from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.progress import log
+from onceseen_protocol.files import make_folder
 from onceseen_protocol.records import Record
-from onceseen_protocol.streams.interface import Delivery, Positions
+from onceseen_protocol.streams.interface import Delivery, Positions, RecordsLostError
 
-FORMAT_VERSION = 1
 FILE_NAME = "stream.db"
 
 # SQLite wipes freed pages, but leaves stale copies of rows that it moves inside a table page.
@@ -35,7 +34,7 @@ class FolderStream:
             _prepare(folder, create)
         elif create is None and not (folder / FILE_NAME).stat().st_size:
             raise OnceseenError(f"{folder / FILE_NAME} is damaged: the file is empty.")
-        self._database = open_database(folder / FILE_NAME, FORMAT_VERSION, _schema(create))
+        self._database = open_database(folder / FILE_NAME, _schema(create))
         stream = self._database.execute("SELECT id, kind FROM stream").fetchone()
         self.id: str = stream["id"]
         self.name = str(folder)
@@ -65,20 +64,25 @@ class FolderStream:
         """The offset that the next record will get."""
         return int(self._database.execute("SELECT next_offset FROM stream").fetchone()[0])
 
-    def seek(self, positions: Positions) -> None:
+    def refresh(self) -> bool:
+        return False
+
+    def seek(self, positions: Positions) -> Positions:
         self._next = positions.get(0, 0)
+        return {0: self._next}
 
     def read(self, limit: int) -> list[Delivery]:
         with transaction(self._database, write=False):
             erased_to = self._database.execute("SELECT erased_to FROM stream").fetchone()[0]
             deliveries = self._select(self._next, limit)
         if erased_to > self._next:
-            log.error(
-                "Records %d to %d of %s were taken and erased by another trainer. "
-                "A queue feeds one home: send those images again.",
-                *(self._next, erased_to - 1, self.name),
+            first, self._next = self._next, erased_to
+            raise RecordsLostError(
+                f"Records {first} to {erased_to - 1} of {self.name} were erased unread, by another "
+                "trainer or since the home's backup. Send those images again.",
+                {0: erased_to},
             )
-        self._next = deliveries[-1].offset + 1 if deliveries else max(self._next, erased_to)
+        self._next = deliveries[-1].offset + 1 if deliveries else self._next
         return deliveries
 
     def _select(self, start: int, limit: int) -> list[Delivery]:
@@ -146,7 +150,7 @@ def _prepare(folder: Path, create: Kind | None) -> None:
         )
     if create is None:
         raise OnceseenError(f"There is no stream in {folder}. 'onceseen send --to' makes one.")
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
 
 
 def _schema(kind: Kind | None) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.records import Record
 
 # The next offset to read, by partition.
@@ -18,13 +19,24 @@ class Delivery:
     timestamp_ms: int
 
 
+class RecordsLostError(OnceseenError):
+    """The stream no longer has what comes next. Its reader has moved on to these positions."""
+
+    def __init__(self, message: str, positions: Positions) -> None:
+        super().__init__(message)
+        self.positions = positions
+
+
 class Reader(Protocol):
     # The id outlives a move or a new address, and changes if the stream is made anew.
     id: str
     name: str
 
-    def seek(self, positions: Positions) -> None:
-        """A partition that is not named starts at its oldest record."""
+    def refresh(self) -> bool:
+        """Comes before any other call. If it says True, the id may be new, and a seek is due."""
+
+    def seek(self, positions: Positions) -> Positions:
+        """Given none, it starts at the oldest records. Returns where it starts."""
 
     def read(self, limit: int) -> list[Delivery]:
         """The next records. An empty list does not mean that the reader has caught up."""

@@ -3,7 +3,7 @@
 import difflib
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
@@ -12,14 +12,16 @@ from kafka.errors import (
     MessageSizeTooLargeError,
     OffsetOutOfRangeError,
     TopicAlreadyExistsError,
+    UnknownTopicOrPartitionError,
+    for_code,
 )
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
 from onceseen_protocol.records import Record
 from onceseen_protocol.settings import Settings
-from onceseen_protocol.streams.interface import Delivery, Positions
-from onceseen_protocol.streams.kafka_connection import Topic, client_options, kafka_errors
+from onceseen_protocol.streams.interface import Delivery, Positions, RecordsLostError
+from onceseen_protocol.streams.kafka_connection import Topic, client_options, connect, kafka_errors
 
 _POLL_MS = 500
 _RECORDS_PER_FETCH = 10_000
@@ -37,10 +39,12 @@ class KafkaReader:
         self._topic = topic
         self._timeout_ms = int(settings.kafka_timeout_seconds * 1000)
         options = client_options(topic, settings)
-        with kafka_errors(topic):
-            with closing(KafkaAdminClient(**options)) as admin:
-                description = _describe(admin, topic)
-            self._consumer = KafkaConsumer(
+        with kafka_errors(topic), ExitStack() as on_failure:
+            self._admin = connect(KafkaAdminClient, **options, request_timeout_ms=self._timeout_ms)
+            on_failure.callback(self._admin.close)
+            self._shape = self._current_shape()
+            self._consumer = connect(
+                KafkaConsumer,
                 **options,
                 group_id=group,
                 enable_auto_commit=False,
@@ -50,36 +54,46 @@ class KafkaReader:
                 fetch_max_bytes=8 << 20,
                 max_partition_fetch_bytes=4 << 20,
             )
-        self.id = str(description.get("topic_id") or topic.name)
-        self._partitions = [
-            TopicPartition(topic.name, number) for number in range(len(description["partitions"]))
-        ]
+            on_failure.pop_all()
+        self.id, partitions = self._shape
+        self._partitions = [TopicPartition(topic.name, number) for number in range(partitions)]
         self._consumer.assign(self._partitions)
 
-    def seek(self, positions: Positions) -> None:
+    def _current_shape(self) -> tuple[str, int]:
+        description = _describe(self._admin, self._topic)
+        return str(description.get("topic_id") or self._topic.name), len(description["partitions"])
+
+    def is_outdated(self) -> bool:
+        """Whether the topic has been made anew, or has gained partitions."""
         with kafka_errors(self._topic):
-            oldest = self._consumer.beginning_offsets(self._partitions, self._timeout_ms)
-        for partition in self._partitions:
-            self._consumer.seek(partition, positions.get(partition.partition, oldest[partition]))
+            return self._current_shape() != self._shape
+
+    def seek(self, positions: Positions) -> Positions:
+        if not positions:
+            positions = {partition: held.start for partition, held in self.held().items()}
+        # A partition that was added later is read from 0, so that a loss there is noticed too.
+        starts = {each.partition: positions.get(each.partition, 0) for each in self._partitions}
+        for each in self._partitions:
+            self._consumer.seek(each, starts[each.partition])
+        return starts
 
     def read(self, limit: int) -> list[Delivery]:
         with kafka_errors(self._topic):
             try:
                 polled = self._consumer.poll(_POLL_MS, max_records=limit)
             except OffsetOutOfRangeError as error:
-                self._resume_at_oldest(error.args[0])
-                return []
+                raise self._resume_at_oldest(*error.args[0].popitem()) from None
         return [_delivery(message) for messages in polled.values() for message in messages]
 
-    def _resume_at_oldest(self, lost: dict[TopicPartition, int]) -> None:
-        oldest = self._consumer.beginning_offsets(list(lost), self._timeout_ms)
-        for partition, wanted in lost.items():
-            log.error(
-                "%s no longer holds offset %d of partition %d; reading on from offset %d. "
-                "Images that expired before the trainer read them must be sent again.",
-                *(self.name, wanted, partition.partition, oldest[partition]),
-            )
-            self._consumer.seek(partition, oldest[partition])
+    def _resume_at_oldest(self, partition: TopicPartition, wanted: int) -> RecordsLostError:
+        oldest = self.held()[partition.partition].start
+        self._consumer.seek(partition, oldest)
+        return RecordsLostError(
+            f"{self.name} no longer holds offset {wanted} of partition {partition.partition}; "
+            f"reading on from offset {oldest}. Send the images since then again, and raise the "
+            "topic's retention if they expired.",
+            {partition.partition: oldest},
+        )
 
     def caught_up(self) -> bool:
         with kafka_errors(self._topic):
@@ -119,7 +133,11 @@ class KafkaReader:
                 if self._consumer.assignment() != {wanted} or position == offsets.start:
                     self._consumer.assign([wanted])
                     self._consumer.seek(wanted, position)
-                deliveries = self.read(_RECORDS_PER_FETCH)
+                try:
+                    deliveries = self.read(_RECORDS_PER_FETCH)
+                except RecordsLostError as error:
+                    log.error("%s", error)
+                    deliveries = []
                 position = self._consumer.position(wanted, self._timeout_ms)
             if not deliveries:
                 # A poll is silent about a broker that has gone away, and this is not.
@@ -128,6 +146,7 @@ class KafkaReader:
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=2000)
+        self._admin.close()
 
 
 class KafkaWriter:
@@ -135,7 +154,7 @@ class KafkaWriter:
         self._topic = topic
         options = client_options(topic, settings)
         with kafka_errors(topic):
-            with closing(KafkaAdminClient(**options)) as admin:
+            with closing(connect(KafkaAdminClient, **options)) as admin:
                 if topic.name not in admin.list_topics():
                     _create(admin, topic, settings)
             self._producer = KafkaProducer(
@@ -173,13 +192,14 @@ class KafkaWriter:
 
 
 def _describe(admin: KafkaAdminClient, topic: Topic) -> Any:
-    # Listing first, because asking about a missing topic makes some brokers create it.
-    existing = admin.list_topics()
-    if topic.name not in existing:
-        similar = difflib.get_close_matches(topic.name, existing, n=1)
-        advice = f"Did you mean '{similar[0]}'?" if similar else "'onceseen send' creates it."
-        raise OnceseenError(f"Kafka at {topic.servers} has no topic '{topic.name}'. {advice}")
-    return admin.describe_topics([topic.name])[0]
+    (description,) = admin.describe_topics([topic.name])
+    if description["partitions"]:
+        return description
+    if description["error_code"] != UnknownTopicOrPartitionError.errno:
+        raise for_code(description["error_code"])()
+    similar = difflib.get_close_matches(topic.name, admin.list_topics(), n=1)
+    advice = f"Did you mean '{similar[0]}'?" if similar else "'onceseen send' creates it."
+    raise OnceseenError(f"Kafka at {topic.servers} has no topic '{topic.name}'. {advice}")
 
 
 def _create(admin: KafkaAdminClient, topic: Topic, settings: Settings) -> None:

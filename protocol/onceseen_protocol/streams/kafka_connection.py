@@ -66,6 +66,19 @@ def client_options(topic: Topic, settings: Settings) -> dict[str, Any]:
     return options
 
 
+def connect(kind: Any, **options: Any) -> Any:
+    """A kafka-python client that fails to start leaves its thread and sockets behind, which a
+    trainer that keeps trying cannot afford."""
+    client = kind.__new__(kind)
+    try:
+        client.__init__(**options)
+    except KafkaError:
+        if network := getattr(client, "_client", None):
+            network.close()
+        raise
+    return client
+
+
 def _tls_context(settings: Settings) -> ssl.SSLContext:
     password = settings.kafka_key_password
     try:

@@ -28,7 +28,7 @@ class ProbeSet:
     def contenders(self, images: SpooledImages, cap: int) -> SpooledImages:
         """The eval images that will get a place, so that no time goes on embedding the others."""
         chosen: list[int] = []
-        for label, rows in _rows_by_label(images).items():
+        for label, rows in rows_by_label(images).items():
             hashes = [*self._load(label, "eval"), *(images.hashes[row] for row in rows)]
             highest = sorted(hashes)[:cap][-1]
             chosen += [row for row in rows if images.hashes[row] <= highest]
@@ -40,14 +40,14 @@ class ProbeSet:
 
     def add_eval(self, images: SpooledImages, embeddings: RowView | None, cap: int) -> None:
         """Without embeddings the pixels are kept, because the encoder will move again."""
-        for label, rows in _rows_by_label(images).items():
+        for label, rows in rows_by_label(images).items():
             if embeddings is None:
                 self._merge(label, "eval", "pixels", images, images.pixels, rows, cap)
             else:
                 self._merge(label, "eval", "embeddings", images, embeddings, rows, cap)
 
     def add_held_out(self, images: SpooledImages, embeddings: RowView) -> None:
-        for label, rows in _rows_by_label(images).items():
+        for label, rows in rows_by_label(images).items():
             if label not in self.probes or self.probes[label].kind == "held_out":
                 self._merge(
                     label, "held_out", "embeddings", images, embeddings, rows, HELD_OUT_IMAGES
@@ -96,7 +96,7 @@ class ProbeSet:
         self.probes[label] = Probe(kind=kind, form=form, images=len(rows), file=file)
 
 
-def _rows_by_label(images: SpooledImages) -> dict[str, list[int]]:
+def rows_by_label(images: SpooledImages) -> dict[str, list[int]]:
     rows = defaultdict(list)
     for row, label in enumerate(images.labels):
         rows[label].append(row)

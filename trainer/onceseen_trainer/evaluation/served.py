@@ -7,11 +7,11 @@ from statistics import fmean
 import numpy as np
 from pydantic import BaseModel
 
-from onceseen_protocol.errors import BadImageError, OnceseenError
+from onceseen_protocol.errors import BadImageError, DamagedFileError, OnceseenError
 from onceseen_protocol.images import decode, read_image_file
-from onceseen_protocol.models.manifest import Manifest, parse_document
+from onceseen_protocol.models.manifest import Manifest
 from onceseen_protocol.models.runtime import Floats, Model, OnnxHead
-from onceseen_protocol.models.store import Store, file_name, manifest_name, read_verified
+from onceseen_protocol.models.store import Store, file_name, read_file, read_release
 from onceseen_protocol.parallel import map_in_threads
 from onceseen_protocol.progress import log, track
 from onceseen_protocol.sending.folders import Photo
@@ -94,12 +94,12 @@ def _embed(model: Model, photos: Sequence[Photo], threads: int) -> dict[str, Flo
 
 def _earlier_versions(store: Store, current: Manifest) -> Iterator[Manifest]:
     """Newest first, for as long as the same embeddings serve."""
-    for version in range(current.version - 1, max(current.version - _VERSIONS_SCORED, 0), -1):
-        name = manifest_name(version)
+    manifest = current
+    for _ in range(_VERSIONS_SCORED - 1):
         try:
-            manifest = parse_document(Manifest, b"".join(store.chunks(name)), name)
+            manifest = read_release(store, manifest.parent_version).manifest
             next(store.chunks(file_name(manifest.head)), None)
-        except FileNotFoundError:
+        except (DamagedFileError, FileNotFoundError):
             return
         if (manifest.home_id, manifest.encoder) != (current.home_id, current.encoder):
             return
@@ -111,7 +111,7 @@ def _scores(
 ) -> Iterator[list[KnownClass]]:
     classes: list[KnownClass] = []
     for manifest in manifests:
-        head = OnnxHead(b"".join(read_verified(store, file_name(manifest.head), manifest.head)))
+        head = OnnxHead(b"".join(read_file(store, manifest.head)))
         before = {known.name: known for known in classes}
         new = KnownClass(name="", images=0, first_version=manifest.version, first_batch="")
         scores = {

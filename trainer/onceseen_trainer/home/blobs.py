@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.errors import DamagedFileError
 from onceseen_protocol.files import FileRef, is_intact, read_chunks, verified, write_atomically
 
 
@@ -25,8 +25,12 @@ class Blobs:
         path = self.folder / file.sha256
         try:
             yield from verified(read_chunks(path), file, path)
-        except FileNotFoundError:
-            raise OnceseenError(f"{path} is missing. Restore the home from a backup.") from None
+        except (FileNotFoundError, DamagedFileError) as error:
+            what = "missing" if isinstance(error, FileNotFoundError) else "damaged"
+            raise DamagedFileError(
+                f"{path} is {what}. Copy that file back from a backup, or go back to an earlier "
+                "version with 'onceseen rollback'."
+            ) from None
 
     def read(self, file: FileRef) -> bytes:
         return b"".join(self.chunks(file))

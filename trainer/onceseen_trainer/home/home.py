@@ -1,60 +1,48 @@
 """Opening a home, locking it, and committing to it."""
 
-import uuid
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from datetime import datetime, timezone
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from onceseen_protocol.database import open_database, transaction
-from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.files import locked
-from onceseen_protocol.models.store import FolderStore
+from onceseen_protocol.errors import DamagedFileError, OnceseenError
+from onceseen_protocol.files import locked, make_folder
+from onceseen_protocol.models.signatures import SigningKey
+from onceseen_protocol.models.store import FolderStore, read_pointer
+from onceseen_protocol.text import printable
 from onceseen_trainer.home.blobs import Blobs
-from onceseen_trainer.home.state import State, Update
+from onceseen_trainer.home.faults import Faults
+from onceseen_trainer.home.formats import formats
+from onceseen_trainer.home.state import Candidate, State, Update
 
-FORMAT_VERSION = 1
 DATABASE = "home.db"
 AWAITING_SECOND_CLASS = (
     "Waiting for training images of two classes: a new network cannot learn from one alone."
 )
+
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 class HomeBusyError(OnceseenError):
     """Another trainer runs on this home."""
 
 
-def _schema() -> list[str]:
-    return [
-        "CREATE TABLE home (id TEXT NOT NULL, state TEXT)",
-        f"INSERT INTO home (id) VALUES ('{uuid.uuid4().hex}')",
-        """CREATE TABLE positions (
-            stream TEXT, partition INTEGER, next_offset INTEGER,
-            PRIMARY KEY (stream, partition))""",
-        # Batches that are not committed yet. `closed` is their turn to be learned.
-        """CREATE TABLE batches (
-            id INTEGER PRIMARY KEY AUTOINCREMENT, stream TEXT, name TEXT,
-            received INTEGER DEFAULT 0, expected INTEGER, spooled INTEGER DEFAULT 0,
-            partition INTEGER, timestamp_ms INTEGER, closed INTEGER, positions TEXT)""",
-        """CREATE TABLE images (
-            hash BLOB PRIMARY KEY, label TEXT, split TEXT, batch INTEGER, slot INTEGER
-            ) WITHOUT ROWID""",
-        "CREATE INDEX images_by_batch ON images (batch, slot)",
-        "CREATE TABLE updates (version INTEGER PRIMARY KEY, batch INTEGER, summary TEXT)",
-        "CREATE TABLE outcomes (outcome TEXT PRIMARY KEY, records INTEGER)",
-        "CREATE TABLE skipped (id INTEGER PRIMARY KEY, position TEXT, source TEXT, reason TEXT)",
-    ]
-
-
 class Home:
     def __init__(self, path: Path, create: bool = False) -> None:
-        if not (path / DATABASE).exists():
+        if not (path / DATABASE).exists() or not (path / DATABASE).stat().st_size:
             _prepare(path, create)
         self.path = path
         self.queue_folder = path / "stream"
         self.spool_folder = path / "spool"
         self.losses_folder = path / "losses"
         self.blobs = Blobs(path / "state")
+        self.faults = Faults(path / "faults")
         self.store = FolderStore(path / "models")
-        self.database = open_database(path / DATABASE, FORMAT_VERSION, _schema())
+        self.database = open_database(path / DATABASE, *formats())
         self.id: str = self.database.execute("SELECT id FROM home").fetchone()[0]
 
     def close(self) -> None:
@@ -67,7 +55,15 @@ class Home:
     def state(self) -> State | None:
         """None until the home has its learning settings and its encoder."""
         text = self.database.execute("SELECT state FROM home").fetchone()[0]
-        return State.model_validate_json(text) if text else None
+        return self.parsed(State, text) if text else None
+
+    def parsed(self, kind: type[Stored], text: str) -> Stored:
+        try:
+            return kind.model_validate_json(text)
+        except ValidationError as error:
+            raise DamagedFileError(
+                f"{self.path / DATABASE} is damaged. Restore it from a backup."
+            ) from error
 
     def positions(self) -> dict[str, dict[int, int]]:
         positions: dict[str, dict[int, int]] = {}
@@ -78,8 +74,11 @@ class Home:
     def has_learned_up_to(self, stream: str, offset: int) -> bool:
         """Or has taken it all, and can do no more for now."""
         with transaction(self.database, write=False):
-            waiting = self.database.execute("SELECT 1 FROM batches WHERE stream = ?", [stream])
-            settled = not waiting.fetchall() or self.awaits_second_class()
+            if self.held() or "spool" in self.faults.read():
+                return True
+            query = "SELECT 1 FROM batches WHERE stream = ? AND failure IS NULL"
+            waiting = self.database.execute(query, [stream]).fetchall()
+            settled = not waiting or self.awaits_second_class()
             return settled and self.positions().get(stream, {}).get(0, 0) >= offset
 
     def awaits_second_class(self) -> bool:
@@ -87,22 +86,59 @@ class Home:
         if not (state and state.classes_needed):
             return False
         query = "SELECT count(DISTINCT CASE split WHEN 'train' THEN label END), count(closed)"
-        query += " FROM images JOIN batches ON batch = id"
+        query += " FROM images JOIN batches ON batch = id WHERE failure IS NULL"
         classes, closed = self.database.execute(query).fetchone()
         return bool(closed and classes < state.classes_needed)
 
-    def commit(self, state: State, batch: int | None = None, update: Update | None = None) -> None:
+    def commit(self, state: State, batch: int | None = None, update: Update | None = None) -> bool:
         """One transaction swaps the batch for the state that has learned it. The stream positions
-        are in the same database, so each record is either in the state or in a waiting batch."""
+        are in the same database, so each record is either in the state or in a waiting batch.
+
+        An update gives way to a rollback that was ordered meanwhile, which would undo it too."""
         with transaction(self.database):
-            self.database.execute("UPDATE home SET state = ?", [state.model_dump_json()])
-            self.database.execute("DELETE FROM batches WHERE id = ?", [batch])
-            if update:
-                self.database.execute(
-                    "INSERT INTO updates VALUES (?, ?, ?)",
-                    [update.version, batch, update.model_dump_json()],
-                )
-        self.sweep(state)
+            query = "SELECT 1 FROM orders WHERE action = 'rollback' AND answer IS NULL"
+            if update and self.database.execute(query).fetchall():
+                return False
+            self.write_state(state, batch, update)
+        self.sweep()
+        return True
+
+    def write_state(self, state: State, batch: int | None, update: Update | None) -> None:
+        """Within the caller's transaction."""
+        text = state.model_dump_json()
+        self.database.execute("UPDATE home SET state = ?", [text])
+        self.database.execute("DELETE FROM batches WHERE id = ?", [batch])
+        self.database.execute("DELETE FROM repeats WHERE batch NOT IN (SELECT id FROM batches)")
+        if update:
+            assert state.release
+            parent = state.release.manifest.parent_version
+            self.database.execute(
+                "INSERT INTO updates (version, batch, summary, state, parent) VALUES (?,?,?,?,?)",
+                [update.version, batch, update.model_dump_json(), text, parent],
+            )
+
+    def hold(self, candidate: Candidate) -> None:
+        """The batch keeps its images, since a rollback would have it learned again."""
+        query = "UPDATE batches SET candidate = ? WHERE id = ?"
+        self.database.execute(query, [candidate.model_dump_json(), candidate.batch])
+
+    def held(self) -> Candidate | None:
+        query = "SELECT candidate FROM batches WHERE candidate IS NOT NULL"
+        rows = self.database.execute(query).fetchall()
+        return self.parsed(Candidate, rows[0][0]) if rows else None
+
+    def set_aside(self, batch: int, reason: str) -> None:
+        query = "UPDATE batches SET failure = ?, failed_at = ? WHERE id = ?"
+        now = datetime.now(timezone.utc).isoformat()
+        self.database.execute(query, [printable(reason), now, batch])
+        self.sweep()
+
+    def retry_failed(self) -> int:
+        query = "UPDATE batches SET failure = NULL WHERE failure IS NOT NULL"
+        return self.database.execute(query).rowcount
+
+    def has_orders(self) -> bool:
+        return bool(self.database.execute("SELECT 1 FROM orders WHERE NOT done").fetchall())
 
     def last_update(self) -> tuple[int, Update] | None:
         """With the id of the batch that it learned."""
@@ -110,10 +146,15 @@ class Home:
         row = self.database.execute(query).fetchone()
         return (row["batch"], Update.model_validate_json(row["summary"])) if row else None
 
-    def sweep(self, state: State) -> None:
+    def sweep(self) -> None:
         """Deletes committed batches' images, and whatever an interrupted update left behind."""
         self._sweep_spool()
-        self.blobs.keep_only(state.files())
+        query = "SELECT state FROM home UNION SELECT state FROM updates WHERE state IS NOT NULL"
+        texts = [text for (text,) in self.database.execute(query) if text]
+        states = [self.parsed(State, text) for text in texts]
+        if candidate := self.held():
+            states.append(candidate.state)
+        self.blobs.keep_only(file for state in states for file in state.files())
 
     def discard(self, batch: int) -> None:
         """Drops a waiting batch without learning it here."""
@@ -131,20 +172,29 @@ class Home:
         release = state.release
         return max(release.manifest.version if release else 0, self.store.highest_version()) + 1
 
+    def is_published(self) -> bool:
+        state, pointer = self.state(), read_pointer(self.store)
+        wanted = state.release.manifest.version if state and state.release else 0
+        return wanted <= (pointer.version if pointer else 0)
+
     def publish(self, state: State, recheck: bool = False) -> None:
         """Safe to repeat, so a restart finishes a publication that was cut short."""
+        key = SigningKey(self.path / "signing-key.pem", self.path / "public-key.pem")
         release = state.release
         if release is None or self.store.highest_version() > release.manifest.version:
             return
-        for file in (
-            *(variant.file for variant in release.manifest.encoder.variants),
-            release.manifest.head,
-        ):
+        for file in release.manifest.files:
             self.store.add_file(file, self.blobs.chunks(file), recheck)
-        self.store.publish(release)
+        self.store.publish(replace(release, signature=key.sign(release.data)))
 
 
 def _prepare(path: Path, create: bool) -> None:
+    # The trainer deletes what it does not know from these two.
+    if any(path.glob("state/*")) or any(path.glob("spool/*")):
+        raise OnceseenError(
+            f"{path} has files in state/ or spool/, and {DATABASE} is missing or empty. "
+            "Restore it from a backup, or choose another --home."
+        )
     if not create:
         raise OnceseenError(
             f"There is no trainer home in {path}. Name one with --home, or make one with "
@@ -152,10 +202,4 @@ def _prepare(path: Path, create: bool) -> None:
         )
     if path.is_file():
         raise OnceseenError(f"{path} is a file. A home is a folder.")
-    # The trainer deletes what it does not know from these two.
-    if any(path.glob("state/*")) or any(path.glob("spool/*")):
-        raise OnceseenError(
-            f"{path} has files in state/ or spool/, and no {DATABASE}. "
-            "Restore it from a backup, or choose another --home."
-        )
-    path.mkdir(parents=True, exist_ok=True)
+    make_folder(path)

@@ -18,6 +18,9 @@ from onceseen_trainer.methods import find_method
 
 # They do not change what the state means, and they are the way out of a failed update.
 ADJUSTABLE = {"epochs", "batch_size", "learning_rate", "later_learning_rate"}
+# A command that is run without the trainer's settings must not prune or judge by the defaults.
+_POLICY = {"release_gate", "harm_budget", "keep_versions", "keep_seconds"}
+_POLICY |= {"max_classes", "max_spool_bytes"}
 
 
 def set_up(
@@ -29,7 +32,10 @@ def set_up(
     check_settings(state, settings)
     if state:
         given = settings.model_dump(include=ADJUSTABLE & settings.model_fields_set)
-        state = state.model_copy(update={"learning": state.learning.model_copy(update=given)})
+        learning = state.learning.model_copy(update=given)
+        if learning != state.learning:
+            home.retry_failed()
+        state = state.model_copy(update={"learning": learning})
     elif not find_method(settings.method).trains_network:
         cached = exported_encoder(settings.encoder, settings.cache_dir)
         for variant in cached.encoder.variants:
@@ -40,6 +46,9 @@ def set_up(
         assert chosen.image_size
         size = Preprocessing(width=chosen.image_size, height=chosen.image_size, crop=settings.crop)
         state = State(learning=_learning(chosen), preprocessing=size, encoder=None)
+    if state:
+        policy = settings.model_dump(include=_POLICY & settings.model_fields_set)
+        state = state.model_copy(update={"policy": state.policy | policy})
     if state and state != home.state():
         home.commit(state)
     return state

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from onceseen_protocol.files import FileRef
 from onceseen_protocol.images import Preprocessing
@@ -58,6 +58,8 @@ class RunningMean(_Frozen):
 
 class State(_Frozen):
     learning: LearningSettings
+    # Settings of the gate, pruning and limits, as last given.
+    policy: dict[str, JsonValue] = Field(default_factory=dict)
     preprocessing: Preprocessing
     # None until a method that trains a network has learned its first batch.
     encoder: Encoder | None
@@ -91,6 +93,28 @@ class State(_Frozen):
         return files
 
 
+class Finding(_Frozen):
+    """Something that the release gate noticed about two classes."""
+
+    kind: Literal["harm", "collision", "resemblance"]
+    label: str
+    rival: str
+    # For harm, the accuracy that the class lost. Otherwise, the images that went to the rival.
+    share: float
+
+    @property
+    def holds(self) -> bool:
+        return self.kind != "resemblance"
+
+    def __str__(self) -> str:
+        label, rival, share = f"'{self.label}'", f"'{self.rival}'", f"{self.share:.0%}"
+        if self.kind == "harm":
+            return f"{label} lost {share} of its probe images, most to {rival}"
+        if self.kind == "collision":
+            return f"{label} cannot be told from the known {rival}, which takes {share} of it"
+        return f"{label} may be the same as {rival}, as {share} of its new images looked like it"
+
+
 class Update(Metrics):
     """One line of a home's history."""
 
@@ -102,3 +126,22 @@ class Update(Metrics):
     new_classes: int
     classes: int
     seconds: float
+    findings: list[Finding] = Field(default_factory=list)
+    # For a rollback, the version that it brought back.
+    restores: int | None = None
+
+
+class Candidate(_Frozen):
+    """An update that is not committed."""
+
+    batch: int
+    state: State
+    update: Update
+
+
+def why_held(update: Update) -> str:
+    reasons = "; ".join(str(finding) for finding in update.findings if finding.holds)
+    return (
+        f"Batch {update.batch} is held back: {reasons}. Later batches wait until you run "
+        "'onceseen accept' or 'onceseen discard'."
+    )

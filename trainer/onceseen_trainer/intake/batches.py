@@ -7,7 +7,7 @@ import time
 from onceseen_protocol.progress import log
 from onceseen_protocol.records import Seal
 from onceseen_protocol.settings import Settings
-from onceseen_protocol.streams.interface import Delivery
+from onceseen_protocol.streams.interface import Delivery, Positions
 from onceseen_trainer.home.home import Home
 
 UNNAMED = ""
@@ -30,9 +30,12 @@ class OpenBatches:
             gap_seconds = (delivery.timestamp_ms - batch["timestamp_ms"]) / 1000
             if batch["partition"] == delivery.partition and gap_seconds > self._patience(batch):
                 self.close(batch)
-        self._database.execute(
+        self.move_to({delivery.partition: delivery.offset + 1})
+
+    def move_to(self, positions: Positions) -> None:
+        self._database.executemany(
             "INSERT OR REPLACE INTO positions VALUES (?, ?, ?)",
-            [self._stream, delivery.partition, delivery.offset + 1],
+            [(self._stream, *position) for position in positions.items()],
         )
 
     def receive(self, name: str, delivery: Delivery) -> int:
@@ -69,6 +72,10 @@ class OpenBatches:
             "SELECT * FROM batches WHERE stream = ? AND closed IS NULL ORDER BY id", [self._stream]
         ).fetchall()
 
+    def close_all(self) -> None:
+        for batch in self.all():
+            self.close(batch)
+
     def silent(self) -> list[sqlite3.Row]:
         now = time.monotonic()
         return [
@@ -101,6 +108,8 @@ class OpenBatches:
             "SELECT id FROM batches WHERE stream = ? AND name = ? AND closed IS NULL",
             [self._stream, name],
         ).fetchone()
+        if not found and len(others := self.all()) >= self._settings.max_open_batches:
+            self.close(min(others, key=lambda other: other["timestamp_ms"]))
         insert = "INSERT INTO batches (stream, name) VALUES (?, ?)"
         batch = (
             found[0] if found else self._database.execute(insert, [self._stream, name]).lastrowid

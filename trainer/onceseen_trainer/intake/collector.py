@@ -1,37 +1,28 @@
 """Reading streams into the spool until a batch closes."""
 
-import hashlib
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Literal
 
 from onceseen_protocol.database import transaction
-from onceseen_protocol.errors import BadImageError, BadRecordError, StreamUnavailableError
-from onceseen_protocol.images import Pixels, Preprocessing, decode
+from onceseen_protocol.errors import BadRecordError, StreamUnavailableError
+from onceseen_protocol.images import Preprocessing
 from onceseen_protocol.parallel import map_in_threads
 from onceseen_protocol.progress import log
-from onceseen_protocol.records import LabelledImage, Seal, Split, parse_record
+from onceseen_protocol.records import Seal
 from onceseen_protocol.settings import Settings
-from onceseen_protocol.streams.interface import Delivery, Reader
+from onceseen_protocol.streams.interface import Delivery, Reader, RecordsLostError
 from onceseen_trainer.home.home import AWAITING_SECOND_CLASS, Home
+from onceseen_trainer.intake.admission import Admission, open_record
 from onceseen_trainer.intake.batches import UNNAMED, OpenBatches
+from onceseen_trainer.intake.gaps import last_stream_at, note_gap, replaced_stream
 from onceseen_trainer.intake.spool import ClosedBatch, Spool
-
-Outcome = Literal["accepted", "duplicate", "conflict", "unreadable"]
 
 _RECORDS_PER_READ = 64
 _IDLE_SECONDS = 0.1
-_SKIPS_REMEMBERED = 100
-
-
-@dataclass(frozen=True)
-class _Decoded:
-    digest: bytes
-    label: str
-    split: Split
-    pixels: Pixels
+_SPOOL_FULL = (
+    "The spool has reached max_spool_bytes, so new images stay in their stream. "
+    "Accept, retry or discard what 'onceseen status' lists, or raise the setting."
+)
 
 
 class Collector:
@@ -43,53 +34,94 @@ class Collector:
         preprocessing: Preprocessing,
     ) -> None:
         self._home = home
-        self._threads = settings.threads
+        self._readers = readers
+        self._settings = settings
         self._preprocessing = preprocessing
         self._spool = Spool(home, preprocessing)
-        self._streams = [(reader, OpenBatches(home, reader.id, settings)) for reader in readers]
-        self._unavailable: set[str] = set()
+        self._batches: dict[Reader, OpenBatches] = {}
+        self._unavailable: set[Reader] = set(readers)
         self._said_why = False
-        for reader in readers:
-            reader.seek(home.positions().get(reader.id, {}))
-            self._acknowledge(reader)
 
     def next_batch(self, drain: bool, classes_needed: int) -> ClosedBatch | None:
-        """Waits for a batch. When draining, gives None once the streams have no more."""
+        """Waits for a batch. Gives None if an order comes first or, when draining, once the
+        streams have no more."""
+        admission = Admission(self._home, self._spool, self._settings.max_classes)
         while (batch := self._spool.next_closed(classes_needed)) is None:
+            if self._home.has_orders():
+                return None
             if classes_needed and not self._said_why and self._home.awaits_second_class():
                 log.info("%s", AWAITING_SECOND_CLASS)
                 self._said_why = True
-            if any([self._poll(reader, batches, drain) for reader, batches in self._streams]):  # noqa: C419
-                continue
-            if drain and all(reader.caught_up() for reader, _ in self._streams):
+            if not (is_full := self._spool.size() >= self._settings.max_spool_bytes):
+                self._home.faults.clear("spool")
+                if any([self._poll(reader, admission, drain) for reader in self._readers]):  # noqa: C419
+                    continue
+            if is_full or (drain and all(reader.caught_up() for reader in self._readers)):
                 with transaction(self._home.database):
-                    for _, batches in self._streams:
-                        for unfinished in batches.all():
-                            batches.close(unfinished)
-                return self._spool.next_closed(classes_needed)
+                    for batches in self._batches.values():
+                        batches.close_all()
+                if batch := self._spool.next_closed(classes_needed):
+                    return batch
+                if is_full:
+                    self._home.faults.report("spool", _SPOOL_FULL)
+                if drain:
+                    return None
+            self._home.faults.clear("storage", "damage")
             time.sleep(_IDLE_SECONDS)
         return batch
 
-    def _poll(self, reader: Reader, batches: OpenBatches, drain: bool) -> bool:
+    def close_orphans(self) -> None:
+        """A stream that is no longer read will never finish its batches."""
+        read = {last_stream_at(self._home, reader.name) for reader in self._readers}
+        read.update(reader.id for reader in self._readers)
+        with transaction(self._home.database):
+            streams = self._home.database.execute("SELECT DISTINCT stream FROM batches").fetchall()
+            for stream in {stream for (stream,) in streams} - read:
+                OpenBatches(self._home, stream, self._settings).close_all()
+
+    def _poll(self, reader: Reader, admission: Admission, drain: bool) -> bool:
+        """Says whether there may be more at once."""
         try:
+            if reader.refresh() or reader not in self._batches:
+                self._attach(reader)
+            self._unavailable.discard(reader)
+            if not self._unavailable:
+                self._home.faults.clear("stream")
+            batches = self._batches[reader]
             if deliveries := reader.read(_RECORDS_PER_READ):
-                self._take(reader, batches, deliveries)
-                self._unavailable.discard(reader.id)
+                self._take(reader, admission, deliveries)
                 return True
             if not drain and (silent := batches.silent()) and reader.caught_up():
                 with transaction(self._home.database):
                     for batch in silent:
                         batches.close(batch)
+        except RecordsLostError as lost:
+            with transaction(self._home.database):
+                note_gap(self._home, "expired", str(lost))
+                self._batches[reader].move_to(lost.positions)
+            return True
         except StreamUnavailableError as error:
             if drain:
                 raise
-            if reader.id not in self._unavailable:
-                log.warning("%s The trainer keeps trying.", error)
-                self._unavailable.add(reader.id)
+            self._unavailable.add(reader)
+            self._home.faults.report("stream", f"{error} The trainer keeps trying.")
         return False
 
-    def _take(self, reader: Reader, batches: OpenBatches, deliveries: list[Delivery]) -> None:
-        contents = map_in_threads(self._open, deliveries, self._threads)
+    def _attach(self, reader: Reader) -> None:
+        starts = reader.seek(self._home.positions().get(reader.id, {}))
+        batches = OpenBatches(self._home, reader.id, self._settings)
+        with transaction(self._home.database):
+            if gone := replaced_stream(self._home, reader.name, reader.id):
+                OpenBatches(self._home, gone, self._settings).close_all()
+            batches.move_to(starts)
+        self._batches[reader] = batches
+        reader.acknowledge(starts)
+
+    def _take(self, reader: Reader, admission: Admission, deliveries: list[Delivery]) -> None:
+        batches = self._batches[reader]
+        contents = map_in_threads(
+            lambda each: open_record(each, self._preprocessing), deliveries, self._settings.threads
+        )
         with transaction(self._home.database):
             for delivery, content in zip(deliveries, contents, strict=True):
                 batches.advance_to(delivery)
@@ -97,71 +129,10 @@ class Collector:
                     batch = batches.seal(content, delivery)
                 else:
                     batch = batches.receive(_header_batch(delivery), delivery)
-                    outcome, reason = self._admit(batch, content)
-                    self._count(outcome)
-                    if reason:
-                        self._report(reader, delivery, reason)
+                    admission.admit(batch, content, reader.name, delivery)
                 batches.close_if_complete(batch)
             self._spool.sync()
-        self._acknowledge(reader)
-
-    def _open(self, delivery: Delivery) -> _Decoded | Seal | str:
-        """Gives the reason, as text, for a record that cannot be used."""
-        try:
-            content = parse_record(delivery.record)
-            if isinstance(content, LabelledImage):
-                pixels = decode(content.data, self._preprocessing)
-                digest = hashlib.sha256(content.data).digest()
-                return _Decoded(digest, content.label, content.split, pixels)
-        except (BadRecordError, BadImageError) as error:
-            return str(error)
-        return content
-
-    def _admit(self, batch: int, image: _Decoded | str) -> tuple[Outcome, str | None]:
-        if isinstance(image, str):
-            return "unreadable", image
-        known = self._spool.find(image.digest)
-        if known is None:
-            self._spool.add(batch, image.digest, image.label, image.split, image.pixels)
-            return "accepted", None
-        label, split = known
-        if label != image.label:
-            return "conflict", (
-                f"it is labelled '{image.label}', and the same image came before as '{label}'. "
-                f"It stays '{label}'; if that is wrong, correct it and learn into a new --home"
-            )
-        if split != image.split:
-            return "conflict", (
-                f"the same image came before with split={split}, and one image cannot both teach "
-                "and measure. Use separate photos for each"
-            )
-        return "duplicate", None
-
-    def _count(self, outcome: Outcome) -> None:
-        self._home.database.execute(
-            "INSERT INTO outcomes VALUES (?, 1)"
-            " ON CONFLICT (outcome) DO UPDATE SET records = records + 1",
-            [outcome],
-        )
-
-    def _report(self, reader: Reader, delivery: Delivery, reason: str) -> None:
-        position = f"{reader.name} partition {delivery.partition} offset {delivery.offset}"
-        source = None
-        with suppress(BadRecordError):
-            source = (delivery.record.header("source") or "")[-200:] or None
-        log.warning("Skipped %s%s: %s", position, f" ({source})" if source else "", reason)
-        database = self._home.database
-        row = database.execute(
-            "INSERT INTO skipped VALUES (NULL, ?, ?, ?)",
-            [position.encode(errors="replace").decode(), source, reason],
-        )
-        database.execute(
-            "DELETE FROM skipped WHERE id <= ? - ?", [row.lastrowid, _SKIPS_REMEMBERED]
-        )
-
-    def _acknowledge(self, reader: Reader) -> None:
-        if positions := self._home.positions().get(reader.id):
-            reader.acknowledge(positions)
+        reader.acknowledge(self._home.positions()[reader.id])
 
 
 def _header_batch(delivery: Delivery) -> str:

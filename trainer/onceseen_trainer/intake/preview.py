@@ -8,8 +8,9 @@ import numpy as np
 
 from onceseen_protocol.errors import BadImageError, BadRecordError, StreamUnavailableError
 from onceseen_protocol.images import Pixels, open_upright
+from onceseen_protocol.progress import log
 from onceseen_protocol.records import LabelledImage, parse_record
-from onceseen_protocol.streams.interface import Delivery, Reader
+from onceseen_protocol.streams.interface import Delivery, Reader, RecordsLostError
 
 _RECORDS = 32
 _IDLE_SECONDS = 0.2
@@ -25,16 +26,24 @@ class Glimpse:
 
 def preview(readers: Sequence[Reader], wait: bool) -> list[Glimpse]:
     """Takes nothing from the streams. Empty if they hold no image and there is no waiting."""
-    for reader in readers:
-        reader.seek({})
+    sought: list[Reader] = []
+    reported = None
     while readers:
         deliveries = []
-        try:
-            for reader in readers:
+        for reader in readers:
+            try:
+                if reader.refresh() or reader not in sought:
+                    reader.seek({})
+                    sought.append(reader)
                 deliveries += reader.read(_RECORDS)
-        except StreamUnavailableError:
-            if not wait:
-                raise
+            except RecordsLostError:
+                # The collector will meet it too, and report it.
+                continue
+            except StreamUnavailableError as error:
+                if not wait:
+                    raise
+                if str(error) != reported:
+                    log.error("%s The trainer keeps trying.", reported := str(error))
         if glimpses := [glimpse for each in deliveries if (glimpse := _glimpse(each))]:
             return glimpses
         if not deliveries:

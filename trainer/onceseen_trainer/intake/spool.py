@@ -1,15 +1,18 @@
 """Decoded images on disk, from their arrival until their batch is committed."""
 
 import json
+import math
 import sqlite3
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from onceseen_protocol.database import transaction
-from onceseen_protocol.files import sync_to_disk
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.files import make_folder, sync_to_disk
 from onceseen_protocol.images import Pixels, Preprocessing
 from onceseen_protocol.records import Split
 from onceseen_trainer.home.home import Home
@@ -37,13 +40,17 @@ class ClosedBatch:
     scratch: Path
 
 
+def shown_name(batch: sqlite3.Row) -> str:
+    return str(batch["name"] or f"unnamed-{batch['id']}")
+
+
 class Spool:
     def __init__(self, home: Home, preprocessing: Preprocessing) -> None:
         self._database = home.database
         self._folder = home.spool_folder
         self._shape = preprocessing.shape
         self._unsynced: set[Path] = set()
-        self._folder.mkdir(exist_ok=True)
+        make_folder(self._folder)
 
     def find(self, digest: bytes) -> tuple[str, Split] | None:
         """The label and split under which the home already knows this image."""
@@ -63,6 +70,37 @@ class Spool:
             "INSERT INTO images VALUES (?, ?, ?, ?, ?)", [digest, label, split, batch, slot[0]]
         )
 
+    def note_repeat(self, batch: int, digest: bytes, label: str, split: Split) -> None:
+        self._database.execute(
+            "INSERT INTO repeats SELECT hash, ?1, ?2, ?3 FROM images"
+            " WHERE hash = ?4 AND batch != ?3 AND batch IN (SELECT id FROM batches)",
+            [label, split, batch, digest],
+        )
+
+    def release(self, batch: int) -> int:
+        """Forgets a batch's images, or hands them to a waiting batch that repeated them. Within the
+        caller's transaction. Returns how many it had."""
+        execute = self._database.execute
+        repeats = execute(
+            "SELECT repeats.*, slot FROM repeats JOIN images USING (hash) WHERE images.batch = ?"
+            " AND repeats.batch IN (SELECT id FROM batches WHERE candidate IS NULL)"
+            " ORDER BY repeats.rowid",
+            [batch],
+        ).fetchall()
+        count = execute("DELETE FROM images WHERE batch = ?", [batch]).rowcount
+        for digest, label, split, later, slot in repeats:
+            # The batch may be going because its file is damaged.
+            with suppress(OnceseenError):
+                if not self.find(digest):
+                    self.add(later, digest, label, split, self._file(batch).read([slot])[0])
+        self.sync()
+        return count
+
+    def size(self) -> int:
+        """Of the waiting images, in bytes."""
+        (images,) = self._database.execute("SELECT total(spooled) FROM batches").fetchone()
+        return int(images) * math.prod(self._shape)
+
     def sync(self) -> None:
         """Must come before the commit that names the added images."""
         for path in (*self._unsynced, self._folder):
@@ -70,8 +108,12 @@ class Spool:
         self._unsynced.clear()
 
     def next_closed(self, classes_needed: int) -> ClosedBatch | None:
-        """Batches with too few classes wait, and are joined by those that follow."""
-        query = "SELECT * FROM batches WHERE closed IS NOT NULL ORDER BY closed"
+        """Batches with too few classes wait, and are joined by those that follow. All wait
+        while an update is held back."""
+        query = "SELECT 1 FROM batches WHERE candidate IS NOT NULL"
+        if self._database.execute(query).fetchall():
+            return None
+        query = "SELECT * FROM batches WHERE closed AND failure IS NULL ORDER BY closed"
         closed, labels = self._database.execute(query).fetchall(), set()
         for batch in closed:
             query = "SELECT DISTINCT label FROM images WHERE batch = ? AND split = 'train'"
@@ -111,7 +153,7 @@ class Spool:
         }
         return ClosedBatch(
             batch["id"],
-            batch["name"] or f"unnamed-{batch['id']}",
+            shown_name(batch),
             positions,
             self._images(batch["id"], "train"),
             self._images(batch["id"], "eval"),

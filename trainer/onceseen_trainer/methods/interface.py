@@ -34,6 +34,10 @@ class Job:
     def checkpoint(self, stage: str) -> Path:
         return self.scratch.with_suffix(f".{stage}")
 
+    @property
+    def attempts(self) -> Path:
+        return self.scratch.with_suffix(".attempts")
+
     def losses(self, stage: str) -> Path:
         return self.losses_folder / f"{self.version:06d}-{stage}.csv"
 

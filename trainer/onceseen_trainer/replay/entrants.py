@@ -1,5 +1,7 @@
 """The methods of a replay, each with the settings that it will really use."""
 
+import sys
+
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import MAX_COUNT, LearningSettings, Settings
 from onceseen_trainer.encoders.cache import exported_encoder
@@ -27,10 +29,12 @@ def one_per_method(settings: Settings) -> list[Settings]:
 
 def suited_to(source: Source, seed: int, settings: Settings) -> Settings:
     sizes = source.experiment.task_sizes
+    # Nothing rolls a replay back or downloads from it.
+    settings = settings.model_copy(update={"keep_versions": 1, "keep_seconds": 0})
     if sizes:
         # Every test image counts, and a task is one batch however large it is.
-        uncapped = {"probe_images": MAX_COUNT, "max_batch_images": MAX_COUNT}
-        settings = settings.model_copy(update=uncapped)
+        uncapped = dict.fromkeys(["probe_images", "max_batch_images", "max_classes"], MAX_COUNT)
+        settings = settings.model_copy(update=uncapped | {"max_spool_bytes": sys.maxsize})
     if not find_method(settings.method).trains_network:
         return settings
     if sizes and sizes[0] < 2:

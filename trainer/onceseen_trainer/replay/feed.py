@@ -21,8 +21,12 @@ class Feed:
         self._fetch = fetch
         self._next = 0
 
-    def seek(self, positions: Positions) -> None:
+    def refresh(self) -> bool:
+        return False
+
+    def seek(self, positions: Positions) -> Positions:
         self._next = positions.get(0, 0)
+        return {0: self._next}
 
     def read(self, limit: int) -> list[Delivery]:
         wanted = self._offsets[self._next : self._next + limit]

@@ -41,7 +41,7 @@ class Learner:
         self._plan = plan
         self._notes = home.path / "tasks"
         set_up(home, settings, [feed])
-        self._loop = Loop(home, self.state, settings, cache, hold_out=plan.experiment.is_stream)
+        self._loop = Loop(home, settings, cache, plan.experiment.is_stream, holds_back=False)
 
     @property
     def state(self) -> State:
@@ -69,6 +69,7 @@ class Learner:
             images=update.images,
             seconds=round(update.seconds + self._cache.seconds_saved - saved_before, 3),
             bytes_kept=state.learner.size,
+            findings=update.findings,
         )
         note = _AfterTask(task=task, classes=state.classes)
         write_atomically(path, [note.model_dump_json().encode()])
@@ -82,6 +83,7 @@ class Learner:
         paths = sorted(self._notes.glob("*.json"))
         if not paths:
             return None
+        tasks = [_AfterTask.model_validate_json(path.read_bytes()).task for path in paths]
         measures = compute_measures(
             (_AfterTask.model_validate_json(path.read_bytes()).classes for path in paths),
             # A stream's figure is the live trainer's, and a data set's is the literature's.
@@ -96,12 +98,21 @@ class Learner:
             experiment=self._plan.experiment,
             settings=self._plan.methods[self._method],
             class_order=[known.name for known in measures.classes],
-            tasks=[_AfterTask.model_validate_json(path.read_bytes()).task for path in paths],
-            notes=_notes(records, read_status(self._home.path).eval_only_labels),
+            tasks=tasks,
+            notes=_notes(records, read_status(self._home.path).eval_only_labels)
+            + self._gate_notes(tasks),
             finished_at=datetime.now(timezone.utc),
             libraries=libraries(),
             hardware=hardware(self._settings),
         )
+
+    def _gate_notes(self, tasks: list[Task]) -> list[str]:
+        held = [(task.name, [str(f) for f in task.findings if f.holds]) for task in tasks]
+        return [
+            f"With {self._method}, the release gate would have held back {name}: {reasons[0]}."
+            for name, reasons in held
+            if reasons
+        ]
 
 
 def _notes(records: RecordCounts, untrained: list[str]) -> list[str]:

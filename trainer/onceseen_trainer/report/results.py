@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, BaseModel, Field, JsonValue, ValidationError
 from onceseen_protocol.errors import OnceseenError, first_problem
 from onceseen_protocol.files import write_atomically
 from onceseen_trainer.evaluation.measures import Measures
+from onceseen_trainer.home.state import Finding
 
 SCHEMA_VERSION = 1
 RESULTS = "results.json"
@@ -49,6 +50,7 @@ class Task(BaseModel):
     images: int
     seconds: float
     bytes_kept: int
+    findings: list[Finding] = Field(default_factory=list)
 
 
 class Hardware(BaseModel):

@@ -2,15 +2,17 @@
 
 import json
 import time
-from pathlib import Path
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save
 
 from onceseen_protocol.files import write_atomically
+from onceseen_trainer.methods.interface import Job
+from onceseen_trainer.training.recipe import Recipe
 
-SECONDS_BETWEEN = 60
+# After every epoch, unless that would take over a twentieth of the time.
+TRAINING_PER_SAVING = 20
 
 History = list[dict[str, float]]
 
@@ -19,13 +21,19 @@ class Checkpoint:
     """It lies in the spool, and is deleted with its batch."""
 
     def __init__(
-        self, path: Path, recipe: str, module: torch.nn.Module, optimizer: torch.optim.Optimizer
+        self,
+        job: Job,
+        stage: str,
+        recipe: Recipe,
+        module: torch.nn.Module,
+        optimizer: torch.optim.Optimizer,
     ) -> None:
-        self._path = path
-        self._recipe = f"format 1, {recipe}"
+        self._path, self._attempts = job.checkpoint(stage), job.attempts
+        # After a rollback or a retry, the batch starts from another state and for another version.
+        self._recipe = f"format 1, version {job.version}, {recipe!r}"
         self._module = module
         self._optimizer = optimizer
-        self._saved_at = time.monotonic()
+        self._due_at = 0.0
 
     def restore(self) -> History:
         """One line for each epoch that is done. What another recipe left does not count."""
@@ -53,7 +61,7 @@ class Checkpoint:
         return history
 
     def save_if_due(self, history: History) -> None:
-        if time.monotonic() - self._saved_at < SECONDS_BETWEEN:
+        if (started := time.monotonic()) < self._due_at:
             return
         tensors = dict(self._module.state_dict())
         for index, state in self._optimizer.state_dict()["state"].items():
@@ -61,4 +69,6 @@ class Checkpoint:
         plain = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         notes = {"recipe": self._recipe, "history": json.dumps(history)}
         write_atomically(self._path, [save(plain, notes)])
-        self._saved_at = time.monotonic()
+        self._due_at = started + TRAINING_PER_SAVING * (time.monotonic() - started)
+        # A batch that gets further each time is not what kills the trainer.
+        self._attempts.write_bytes(b".")

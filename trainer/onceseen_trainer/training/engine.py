@@ -63,7 +63,7 @@ class Engine:
         trained = nn.ModuleList(module for module, _ in modules)
         self.machine.place(trained)
         optimizer = _optimizer(modules, recipe)
-        checkpoint = Checkpoint(self._job.checkpoint(stage), repr(recipe), trained, optimizer)
+        checkpoint = Checkpoint(self._job, stage, recipe, trained, optimizer)
         history = checkpoint.restore()
         name = f"{self._job.name}, {stage}"
         log.info(
@@ -146,8 +146,8 @@ def _optimizer(modules: Sequence[tuple[nn.Module, float]], recipe: Recipe) -> to
 def _check_finite(tensors: Sequence[Tensor], name: str, epoch: int) -> None:
     if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
         raise OnceseenError(
-            f"{name}: the loss or a weight became NaN or infinite in epoch {epoch + 1}. The last "
-            "model stays, and the batch is kept. Lower the learning_rate setting, and run again."
+            f"{name}: the loss or a weight became NaN or infinite in epoch {epoch + 1}. "
+            "Lower the learning_rate setting, and run again."
         )
 
 

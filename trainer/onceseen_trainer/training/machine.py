@@ -94,6 +94,5 @@ def explaining_memory_errors() -> Iterator[None]:
         if not (isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))):
             raise
         raise OnceseenError(
-            "Learning ran out of memory. The last model stays, and the batch is kept. "
-            "Free some memory or lower the batch_size setting, and run again."
+            "Learning ran out of memory. Free some, or lower the batch_size setting."
         ) from error

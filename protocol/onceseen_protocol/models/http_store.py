@@ -1,0 +1,69 @@
+"""A model store behind any static file server."""
+
+import ssl
+import time
+from collections.abc import Iterator
+
+import httpx
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.models.store import POINTER
+from onceseen_protocol.settings import Settings
+
+PATIENCE_SECONDS = 10
+# A server that drips its answer never runs into a timeout.
+_LEAST_BYTES_PER_SECOND = 1000
+
+
+class HttpStore:
+    def __init__(self, url: str, settings: Settings) -> None:
+        token = settings.models_token
+        try:
+            self._client = httpx.Client(
+                base_url=url,
+                timeout=PATIENCE_SECONDS,
+                follow_redirects=True,
+                headers={"Authorization": f"Bearer {token.get_secret_value()}"} if token else {},
+                verify=_trust(settings),
+            )
+        except httpx.InvalidURL:
+            # The error would quote the address, and any password in it.
+            raise OnceseenError("The model store's address is not a valid URL.") from None
+        shown = self._client.base_url.copy_with(userinfo=b"", query=None, fragment=None)
+        self.location = str(shown).rstrip("/")
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        # Every other file is immutable, so only the pointer must bypass caches.
+        headers = {"Cache-Control": "no-cache"} if name == POINTER else {}
+        try:
+            with self._client.stream("GET", name, headers=headers) as response:
+                self._check_status(response, name)
+                deadline = time.monotonic() + PATIENCE_SECONDS
+                for chunk in response.iter_bytes():
+                    deadline += len(chunk) / _LEAST_BYTES_PER_SECOND
+                    if time.monotonic() > deadline:
+                        raise OnceseenError(f"{self.location}/{name} arrives too slowly")
+                    yield chunk
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            advice = ". Set models_ca_file to its certificate or authority" if untrusted else ""
+            raise OnceseenError(
+                f"Cannot reach the model store at {self.location} ({error}){advice}"
+            ) from error
+
+    def _check_status(self, response: httpx.Response, name: str) -> None:
+        if response.status_code == httpx.codes.NOT_FOUND:
+            raise FileNotFoundError(name)
+        if not response.is_success:
+            status = f"{response.status_code} {response.reason_phrase}"
+            refused = response.status_code == httpx.codes.UNAUTHORIZED
+            advice = ". Set models_token to the trainer's token" if refused else ""
+            raise OnceseenError(f"{self.location}/{name} answered {status}{advice}")
+
+
+def _trust(settings: Settings) -> ssl.SSLContext | bool:
+    path = settings.models_ca_file
+    try:
+        return ssl.create_default_context(cafile=path) if path else True
+    except ssl.SSLError as error:
+        raise OnceseenError(f"models_ca_file must be a PEM certificate: {path} is not.") from error

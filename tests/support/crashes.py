@@ -1,0 +1,88 @@
+"""Ending a trainer without warning. As a program, it does so at each of its writes in turn."""
+
+import itertools
+import os
+import random
+import shutil
+import sqlite3
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+from onceseen_protocol.models.store import FolderStore, read_file, read_pointer, read_release
+from onceseen_trainer.home.home import Home
+from tests.support.photos import digit_records, drain, order, seal, write
+from tests.support.processes import server
+
+CRASHED = 9
+
+
+def check_store(home):
+    """Raises if the pointer or any manifest names a file that is missing or partial."""
+    store = FolderStore(home / "models")
+    for wanted in filter(None, [read_pointer(store), *store.versions()]):
+        for file in read_release(store, wanted).manifest.files:
+            list(read_file(store, file))
+
+
+def kill_again_and_again(stream, home, kills, seed):
+    """Each life of the trainer gets a new batch, and dies soon after it starts work.
+    Returns how many deaths left a batch unfinished."""
+    chance, amid_work = random.Random(seed), 0
+    # Here a batch is not to blame for the deaths, however many it meets.
+    settings = {"max_attempts": kills + 1, "release_gate": False, "keep_seconds": 1}
+    for life in range(kills):
+        first = life // 10 * 8
+        write(stream, [*digit_records(life % 10, range(first, first + 8), "b"), seal("b")])
+        arguments = "train", "--from", stream, "--home", home
+        with server(*arguments, log=home.with_name("killed.log"), **settings) as trainer:
+            trainer.wait_for("Serving models")
+            time.sleep(chance.uniform(0, 0.6))
+            trainer.process.kill()
+        check_store(home)
+        with closing(Home(home)) as opened:
+            state = opened.state()
+            learned = sum(known.images for known in state.classes) if state else 0
+            amid_work += learned < 8 * (life + 1) or not opened.is_published()
+    return amid_work
+
+
+def _crash_at(point):
+    points = itertools.count()
+
+    def passing():
+        if next(points) == point:
+            os._exit(CRASHED)
+
+    def traced(*arguments, connect=sqlite3.connect, **options):
+        database = connect(*arguments, **options)
+
+        def before(statement):
+            writes = statement.startswith(("INSERT", "UPDATE", "DELETE"))
+            if statement == "COMMIT" or (writes and not database.in_transaction):
+                passing()
+
+        database.set_trace_callback(before)
+        return database
+
+    sqlite3.connect = traced
+    sys.addaudithook(lambda event, _: event in ("os.rename", "os.remove") and passing())
+
+
+def _crash_everywhere(home, action):
+    """Leaves one copy of the home for each point, named by its number."""
+    for point in itertools.count():
+        copy = shutil.copytree(home, home.with_name("crashed") / str(point))
+        if not (child := os.fork()):
+            _crash_at(point)
+            drain(copy) if action == "learn" else order(copy, action)
+            os._exit(0)
+        if (code := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != CRASHED:
+            sys.exit(code)
+
+
+if __name__ == "__main__":
+    import onceseen_trainer.methods.prototype  # noqa: F401
+
+    _crash_everywhere(Path(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,51 @@
+"""Telling a batch that cannot be learned from a machine that cannot work."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from onceseen_protocol.errors import DamagedFileError, OnceseenError
+from onceseen_protocol.text import counted
+from onceseen_trainer.home.faults import Cause
+
+# No batch is to blame for these, so they set none aside.
+MACHINE_FAULTS = OSError, sqlite3.Error, DamagedFileError
+
+
+def describe_fault(error: Exception, home: Path) -> tuple[Cause, str]:
+    if isinstance(error, DamagedFileError):
+        return "damage", str(error)
+    if isinstance(error, OSError):
+        what = f"{error.filename or home}: {error.strerror or error}"
+    elif type(error) is sqlite3.DatabaseError:
+        return "damage", f"A database in {home} is damaged: {error}. Restore it from a backup."
+    else:
+        what = f"{home}: {error}"
+    return "storage", f"Cannot write to {what}. Nothing is lost."
+
+
+def describe_failure(error: Exception) -> str:
+    if isinstance(error, OnceseenError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "Learning ran out of memory."
+    return f"Learning failed with {type(error).__name__}: {str(error)[:500]}. Please report this."
+
+
+@contextmanager
+def counting_attempts(path: Path, most: int) -> Iterator[None]:
+    """A batch that kills the process, as the kernel does when memory runs out, raises nothing. It
+    leaves a mark in this file, so that a restarted trainer does not die on it for ever."""
+    try:
+        if path.exists() and (attempts := path.stat().st_size) >= most:
+            raise OnceseenError(
+                f"The trainer was killed {counted(attempts, 'time')} while learning it, perhaps "
+                "for lack of memory. Free some, or lower the batch_size setting."
+            )
+        with path.open("ab") as file:
+            file.write(b".")
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
