@@ -11,8 +11,10 @@ from contextlib import closing
 from pathlib import Path
 
 from onceseen_protocol.models.store import FolderStore, read_file, read_pointer, read_release
+from onceseen_protocol.settings import load_settings
+from onceseen_protocol.streams import open_writer
 from onceseen_trainer.home.home import Home
-from tests.support.photos import digit_records, drain, order, seal, write
+from tests.support.photos import digit_records, drain, order, seal
 from tests.support.processes import server
 
 CRASHED = 9
@@ -27,24 +29,30 @@ def check_store(home):
 
 
 def kill_again_and_again(stream, home, kills, seed):
-    """Each life of the trainer gets a new batch, and dies soon after it starts work.
-    Returns how many deaths left a batch unfinished."""
+    """In each life the trainer publishes a version, so that it is past its start. Then it gets
+    three batches, and dies. Returns how many deaths left work unfinished."""
     chance, amid_work = random.Random(seed), 0
     # Here a batch is not to blame for the deaths, however many it meets.
     settings = {"max_attempts": kills + 1, "release_gate": False, "keep_seconds": 1}
-    for life in range(kills):
-        first = life // 10 * 8
-        write(stream, [*digit_records(life % 10, range(first, first + 8), "b"), seal("b")])
-        arguments = "train", "--from", stream, "--home", home
-        with server(*arguments, log=home.with_name("killed.log"), **settings) as trainer:
-            trainer.wait_for("Serving models")
-            time.sleep(chance.uniform(0, 0.6))
-            trainer.process.kill()
-        check_store(home)
-        with closing(Home(home)) as opened:
-            state = opened.state()
-            learned = sum(known.images for known in state.classes) if state else 0
-            amid_work += learned < 8 * (life + 1) or not opened.is_published()
+    with closing(open_writer(stream, load_settings())) as writer:
+
+        def send(*numbers):
+            for number in numbers:
+                first = number // 10 * 2
+                writer.write([*digit_records(number % 10, [first, first + 1], "b"), seal("b")])
+
+        for life in range(kills):
+            send(4 * life)
+            arguments = "train", "--from", stream, "--home", home
+            with server(*arguments, log=home.with_name("killed.log"), **settings) as trainer:
+                trainer.wait_for("Published version")
+                send(*range(4 * life + 1, 4 * life + 4))
+                time.sleep(chance.uniform(0, 0.4))
+                trainer.process.kill()
+            check_store(home)
+            with closing(Home(home)) as opened:
+                learned = sum(known.images for known in opened.state().classes)
+                amid_work += learned < 8 * (life + 1) or not opened.is_published()
     return amid_work
 
 
