@@ -51,12 +51,12 @@ class Loop:
         holds_back: bool = True,
     ) -> None:
         self._home = home
-        self._settings = settings = settings.model_copy(update=self._state.policy)
+        state = self._state
+        self._settings = settings = settings.model_copy(update=state.policy)
         self._cache = cache
         self._hold_out = hold_out
         self._holds_back = holds_back and settings.release_gate
         self._served: OnnxEmbedder | None = None
-        state = self._state
         home.sweep()
         for file in state.files():
             home.blobs.verified_path(file)
@@ -125,7 +125,7 @@ class Loop:
 
         encoder, gate = before.encoder, Gate(home.blobs, before, batch, self._settings.harm_budget)
         if batch.train:
-            embeddings = self._embed(method, batch, probes) if method.frozen else None
+            embeddings = self._embed(method, encoder, batch, probes) if method.frozen else None
             if encoder:
                 gate.ask_served_model(self._embedder_for(encoder), embeddings)
             encoder = self._learn(method, batch, embeddings, classes, job) or encoder
@@ -194,8 +194,9 @@ class Loop:
         prune(home, self._settings)
         return update
 
-    def _embed(self, method: Method, batch: ClosedBatch, probes: ProbeSet) -> RowView:
-        encoder = self._state.encoder
+    def _embed(
+        self, method: Method, encoder: Encoder | None, batch: ClosedBatch, probes: ProbeSet
+    ) -> RowView:
         assert encoder
         embedder = self._on_gpu or self._embedder_for(encoder)
         embeddings = embedder.to_file(batch.train, batch.scratch, f"Learning {batch.name}")
@@ -223,8 +224,9 @@ class Loop:
 
         height, width, _ = images.pixels.row_shape
         file = self._home.blobs.add(export_float(moved, height, width))
+        learning = self._state.learning
         return Encoder(
-            name=shown_name(self._state.learning.backbone or self._state.learning.encoder),
+            name=shown_name(learning.backbone or learning.encoder),
             identity=file.sha256,
             variants=[EncoderVariant(precision="float32", file=file)],
         )

@@ -14,9 +14,12 @@ class Blobs:
 
     def add(self, data: bytes) -> FileRef:
         file = FileRef.of(data)
-        if not is_intact(self.folder / file.sha256, file):
+        if not self.has(file):
             write_atomically(self.folder / file.sha256, [data])
         return file
+
+    def has(self, file: FileRef) -> bool:
+        return is_intact(self.folder / file.sha256, file)
 
     def copy_from(self, source: "Blobs", file: FileRef) -> None:
         write_atomically(self.folder / file.sha256, source.chunks(file))

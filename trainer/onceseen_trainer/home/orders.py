@@ -7,7 +7,6 @@ from typing import Literal
 
 from onceseen_protocol.database import transaction
 from onceseen_protocol.errors import DamagedFileError, OnceseenError
-from onceseen_protocol.files import is_intact
 from onceseen_protocol.progress import log
 from onceseen_protocol.text import a_few, counted, printable
 from onceseen_trainer.home.home import Home, HomeBusyError
@@ -106,7 +105,7 @@ def _carry_out(home: Home, action: Action, number: int) -> str:
     if action == "accept":
         if not (held := home.held()) or held.batch != number:
             raise OnceseenError("That update is no longer held back. See 'onceseen status'.")
-        if not all(is_intact(home.blobs.folder / f.sha256, f) for f in held.state.files()):
+        if not all(map(home.blobs.has, held.state.files())):
             home.database.execute("UPDATE batches SET candidate = NULL")
             return "A file of that update is damaged, so its batch will be learned again."
         version = commit_as_next(home, held.state, held.batch, held.update)

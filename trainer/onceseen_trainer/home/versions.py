@@ -70,7 +70,7 @@ def roll_back(home: Home, version: int) -> int:
 
     changes = {"restores": version, "batch": f"rollback to {version}", "findings": []}
     changes |= dict.fromkeys(["images", "eval_images", "new_classes", "seconds"], 0)
-    update = Update.model_validate_json(row["summary"]).model_copy(update=changes)
+    update = home.parsed(Update, row["summary"]).model_copy(update=changes)
     return commit_as_next(home, state, row["batch"], update)
 
 
