@@ -6,6 +6,10 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
+from onceseen_edge import app
+from onceseen_edge.follower import Follower
+from onceseen_protocol.server import serving
+from onceseen_protocol.settings import Settings
 from tests.support.photos import digit, sealed_digits, teach
 from tests.support.processes import metrics, predictions, served_version, server, wait_until
 
@@ -106,3 +110,26 @@ def test_an_overloaded_node_says_so_and_recovers(learned_home, tmp_path):
             assert ask().headers["Retry-After"] == "1"
             assert metrics(node)["onceseen_refused_requests_total", "503"] >= 2
         wait_until(lambda: ask().status_code == 200)
+
+
+def test_a_stalled_upload_counts_towards_the_memory_limit_until_it_gets_408(
+    learned_home, monkeypatch
+):
+    monkeypatch.setattr(app, "UPLOAD_SECONDS", 3)
+    monkeypatch.setattr(app, "MAX_WAITING_BYTES", 1000)
+    settings = Settings(home=learned_home, port=0)
+    (follower := Follower(settings, keep_copy=False)).refresh()
+    with (
+        ThreadPoolExecutor() as workers,
+        serving(app.edge_app(follower, workers, settings), settings, 0) as url,
+        socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=30) as stalled,
+    ):
+
+        def ask():
+            return httpx.post(f"{url}/predict", content=digit(0, 0)).status_code
+
+        stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 999\r\n\r\n")
+        stalled.sendall(bytes(990))
+        wait_until(lambda: ask() == 503, 10)
+        assert stalled.recv(100).startswith(b"HTTP/1.1 408")
+        assert ask() == 200

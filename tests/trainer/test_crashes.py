@@ -1,12 +1,22 @@
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import onceseen
 from tests.support.crashes import check_store, kill_again_and_again
 from tests.support.photos import answers, counts, drain, order, sealed_digits, teach, write
-from tests.support.processes import environment, server, wait_until
+from tests.support.processes import background, environment, server, wait_until
+
+DEAF_TO_SIGNALS = """
+import hashlib
+from onceseen import main
+main._SECONDS_TO_STOP = 0.5
+main.app = lambda **_: print("busy", flush=True) or hashlib.pbkdf2_hmac("sha1", b"", b"", 2**31 - 1)
+main.main()
+"""
 
 
 def outcome(home, stream=None, **settings):
@@ -65,3 +75,10 @@ def test_a_network_goes_on_from_its_last_epoch_and_stops_cleanly(home, tmp_path)
         trainer.wait_for("continuing after epoch")
     assert trainer.process.returncode == 0
     assert not any(home.glob("spool/*.attempts"))
+
+
+def test_sigterm_ends_a_process_that_is_inside_one_long_call(tmp_path):
+    with background([sys.executable, "-c", DEAF_TO_SIGNALS], tmp_path / "log") as busy:
+        busy.wait_for("busy")
+        time.sleep(0.5)
+    assert busy.process.returncode == 128 + signal.SIGTERM

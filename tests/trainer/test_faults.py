@@ -9,6 +9,7 @@ import pytest
 
 import onceseen
 from onceseen import OnceseenError
+from onceseen_protocol.records import LabelledImage
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.methods.prototype import Prototype
 from tests.conftest import need
@@ -24,6 +25,14 @@ from onceseen.main import main
 from onceseen_trainer.methods.prototype import Prototype
 learn = Prototype.learn
 Prototype.learn = lambda self, batch: os.abort() if batch.job.name == "b" else learn(self, batch)
+main()
+"""
+DIES_ON_AN_IMAGE = """
+import os
+from onceseen.main import main
+from onceseen_trainer.intake import decoding
+decode = decoding.decode
+decoding.decode = lambda data, size: os.abort() if data == b"fatal" else decode(data, size)
 main()
 """
 
@@ -56,6 +65,16 @@ def test_a_batch_that_kills_the_trainer_causes_no_restart_loop(home):
     assert counts(onceseen.status(home)) == {"0": 20, "2": 20}
     order(home, "discard")
     assert counts(teach(home, B))["1"] == 20
+
+
+def test_an_image_that_kills_the_decoder_is_skipped_and_no_other(home):
+    write(home / "stream", [*A[:5], LabelledImage(b"fatal", "0", batch="a").to_record(), *A[5:]])
+    options = {"program": [sys.executable, "-c", DIES_ON_AN_IMAGE], "max_attempts": 1}
+    for succeeds in (False, False, True):
+        run("train", "--home", home, "--once", succeeds=succeeds, **options)
+    status = onceseen.status(home)
+    assert (counts(status), status.records.unreadable) == ({"0": 20}, 1)
+    assert "while decoding" in status.skipped[0].reason
 
 
 @contextmanager

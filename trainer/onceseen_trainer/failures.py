@@ -13,6 +13,10 @@ from onceseen_trainer.home.faults import Cause
 MACHINE_FAULTS = OSError, sqlite3.Error, DamagedFileError
 
 
+class KilledTooOftenError(OnceseenError):
+    pass
+
+
 def describe_fault(error: Exception, home: Path) -> tuple[Cause, str]:
     if isinstance(error, DamagedFileError):
         return "damage", str(error)
@@ -34,14 +38,14 @@ def describe_failure(error: Exception) -> str:
 
 
 @contextmanager
-def counting_attempts(path: Path, most: int) -> Iterator[None]:
-    """A batch that kills the process, as the kernel does when memory runs out, raises nothing. It
+def counting_attempts(path: Path, most: int, doing: str, advice: str) -> Iterator[None]:
+    """Work that kills the process, as the kernel does when memory runs out, raises nothing. It
     leaves a mark in this file, so that a restarted trainer does not die on it for ever."""
     try:
         if path.exists() and (attempts := path.stat().st_size) >= most:
-            raise OnceseenError(
-                f"The trainer was killed {counted(attempts, 'time')} while learning it, perhaps "
-                "for lack of memory. Free some, or lower the batch_size setting."
+            raise KilledTooOftenError(
+                f"The trainer was killed {counted(attempts, 'time')} while {doing} it, perhaps "
+                f"for lack of memory. Free some, or {advice}."
             )
         with path.open("ab") as file:
             file.write(b".")

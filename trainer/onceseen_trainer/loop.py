@@ -92,8 +92,9 @@ class Loop:
                 return
 
     def _attempt(self, batch: ClosedBatch) -> Update | None:
+        marks, most = self._job(batch).attempts, self._settings.max_attempts
         try:
-            with counting_attempts(self._job(batch).attempts, self._settings.max_attempts):
+            with counting_attempts(marks, most, "learning", "lower the batch_size setting"):
                 return self.update(batch)
         except MACHINE_FAULTS:
             raise

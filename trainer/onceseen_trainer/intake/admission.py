@@ -1,45 +1,19 @@
 """What becomes of each image record."""
 
-import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from onceseen_protocol.errors import BadImageError, BadRecordError
-from onceseen_protocol.images import Pixels, Preprocessing, decode
+from onceseen_protocol.errors import BadRecordError
 from onceseen_protocol.progress import log
-from onceseen_protocol.records import LabelledImage, Seal, Split, parse_record
 from onceseen_protocol.streams.interface import Delivery
 from onceseen_trainer.home.home import Home
+from onceseen_trainer.intake.decoding import Decoded
 from onceseen_trainer.intake.spool import Spool
 
 Outcome = Literal["accepted", "duplicate", "conflict", "unreadable", "over_limit"]
 
 _SKIPS_REMEMBERED = 100
-
-
-@dataclass(frozen=True)
-class Decoded:
-    digest: bytes
-    label: str
-    split: Split
-    pixels: Pixels
-
-
-def open_record(delivery: Delivery, preprocessing: Preprocessing) -> Decoded | Seal | str:
-    """Gives the reason, as text, for a record that cannot be used."""
-    try:
-        content = parse_record(delivery.record)
-        if isinstance(content, LabelledImage):
-            pixels = decode(content.data, preprocessing)
-            digest = hashlib.sha256(content.data).digest()
-            return Decoded(digest, content.label, content.split, pixels)
-    except (BadRecordError, BadImageError) as error:
-        return str(error)
-    except MemoryError:
-        return "there is not enough memory to decode it. Send a smaller copy"
-    return content
 
 
 class Admission:

@@ -2,22 +2,22 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing
 
 from onceseen_protocol.database import transaction
 from onceseen_protocol.errors import BadRecordError, StreamUnavailableError
 from onceseen_protocol.images import Preprocessing
-from onceseen_protocol.parallel import map_in_threads
 from onceseen_protocol.progress import log
 from onceseen_protocol.records import Seal
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Delivery, Reader, RecordsLostError
 from onceseen_trainer.home.home import AWAITING_SECOND_CLASS, Home
-from onceseen_trainer.intake.admission import Admission, open_record
+from onceseen_trainer.intake.admission import Admission
 from onceseen_trainer.intake.batches import UNNAMED, OpenBatches
+from onceseen_trainer.intake.decoding import Decoder
 from onceseen_trainer.intake.gaps import last_stream_at, note_gap, replaced_stream
 from onceseen_trainer.intake.spool import ClosedBatch, Spool
 
-_RECORDS_PER_READ = 64
 _IDLE_SECONDS = 0.1
 _SPOOL_FULL = (
     "The spool has reached max_spool_bytes, so new images stay in their stream. "
@@ -36,7 +36,7 @@ class Collector:
         self._home = home
         self._readers = readers
         self._settings = settings
-        self._preprocessing = preprocessing
+        self._decoder = Decoder(home.path, preprocessing, settings)
         self._spool = Spool(home, preprocessing)
         self._batches: dict[Reader, OpenBatches] = {}
         self._unavailable: set[Reader] = set(readers)
@@ -88,7 +88,7 @@ class Collector:
             if not self._unavailable:
                 self._home.faults.clear("stream")
             batches = self._batches[reader]
-            if deliveries := reader.read(_RECORDS_PER_READ):
+            if deliveries := reader.read(self._decoder.records_at_once):
                 self._take(reader, admission, deliveries)
                 return True
             if not drain and (silent := batches.silent()) and reader.caught_up():
@@ -119,10 +119,7 @@ class Collector:
 
     def _take(self, reader: Reader, admission: Admission, deliveries: list[Delivery]) -> None:
         batches = self._batches[reader]
-        contents = map_in_threads(
-            lambda each: open_record(each, self._preprocessing), deliveries, self._settings.threads
-        )
-        with transaction(self._home.database):
+        with closing(self._decoder.open(deliveries)) as contents, transaction(self._home.database):
             for delivery, content in zip(deliveries, contents, strict=True):
                 batches.advance_to(delivery)
                 if isinstance(content, Seal):
