@@ -1,7 +1,6 @@
 """The process around a command: its log, its signals and its exit status."""
 
 import io
-import logging
 import os
 import signal
 import socket
@@ -11,19 +10,11 @@ import threading
 import time
 
 from onceseen.commands import app
+from onceseen.logs import write_log_as
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log, stderr
-from onceseen_protocol.text import printable
 
 _SECONDS_TO_STOP = 8
-
-
-class _ConsoleLog(logging.Handler):
-    """Prints through the console that draws the progress bars, so lines land above them."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        style = {logging.WARNING: "yellow", logging.ERROR: "red"}.get(record.levelno)
-        stderr.print(printable(record.getMessage()), style=style)
 
 
 def _stop_on_sigterm() -> None:
@@ -44,11 +35,8 @@ def _stop_on_sigterm() -> None:
 
 
 def main() -> None:
-    log.addHandler(_ConsoleLog())
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    # Its retries would bury the one line that says what went wrong.
-    logging.getLogger("kafka").addHandler(logging.NullHandler())
+    # Until the settings are read, so that a mistake in them is reported in this format too.
+    write_log_as(os.environ.get("ONCESEEN_LOG_FORMAT"))
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not stderr.is_terminal:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -1,9 +1,29 @@
 """Arguments and flags that several commands share."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from onceseen.logs import write_log_as
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.settings import load_settings
+
+
+def _log_as_set(config: Path | None) -> Path | None:
+    # The command itself reports bad settings, and its flags may yet mend them.
+    with suppress(OnceseenError):
+        if "log_format" in (settings := load_settings(config)).model_fields_set:
+            write_log_as(settings.log_format)
+    return config
+
+
+def _log_as_given(log_format: str | None) -> str | None:
+    if log_format:
+        write_log_as(log_format)
+    return log_format
+
 
 Folder = Annotated[
     Path,
@@ -16,9 +36,19 @@ Home = Annotated[
 ]
 Models = Annotated[
     str | None,
-    Option(metavar="STORE", help="A folder or an http(s):// address.", show_default="HOME/models"),
+    Option(metavar="STORE", help="A folder, http(s)://... or s3://...", show_default="HOME/models"),
 ]
-Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
+PublishTo = Annotated[
+    str | None,
+    Option(metavar="STORE", help="Also publish to s3://... or a folder. A home remembers it."),
+]
+Config = Annotated[
+    Path | None, Option(metavar="FILE", help="A TOML file of settings.", callback=_log_as_set)
+]
+LogFormat = Annotated[
+    str | None,
+    Option(metavar="text|json", help="How to log.", show_default="text", callback=_log_as_given),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Host = Annotated[
     str | None,
@@ -66,5 +96,5 @@ Epochs = Annotated[
     Option(metavar="N", help="Passes per batch, for methods that train a network."),
 ]
 Device = Annotated[
-    str | None, Option(metavar="auto|cpu|cuda", help="Where to learn.", show_default="auto")
+    str | None, Option(metavar="auto|cpu|cuda", help="Where to compute.", show_default="auto")
 ]

@@ -11,11 +11,11 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
-from onceseen_edge.follower import Follower
 from onceseen_edge.metrics import EdgeMetrics
+from onceseen_edge.poller import Poller
 from onceseen_protocol.errors import BadImageError
 from onceseen_protocol.images import MAX_IMAGE_BYTES
-from onceseen_protocol.server import app_with_metrics
+from onceseen_protocol.server import base_app
 from onceseen_protocol.settings import Settings
 
 MAX_WAITING_BYTES = 4 * MAX_IMAGE_BYTES
@@ -54,19 +54,15 @@ class _Load:
             self._requests, self._bytes = self._requests - 1, self._bytes - own
 
 
-def edge_app(follower: Follower, workers: Executor, settings: Settings) -> FastAPI:
+def edge_app(poller: Poller, workers: Executor, settings: Settings) -> FastAPI:
     load = _Load(settings.max_waiting_requests)
-    metrics = EdgeMetrics(follower)
-    app = app_with_metrics(metrics.registry)
+    follower, metrics = poller.follower, EdgeMetrics(poller)
+    app = base_app(metrics.registry)
     waiting = "no model yet: this node is waiting for its store to publish one"
 
     def refuse(code: int, reason: str) -> JSONResponse:
         metrics.refusals.labels(code).inc()
         return JSONResponse({"error": reason}, code, {"Retry-After": "1"} if code == 503 else None)
-
-    @app.get("/v2/health/live")
-    async def live() -> JSONResponse:
-        return JSONResponse({"live": True})
 
     @app.get("/v2/health/ready")
     async def ready() -> JSONResponse:
@@ -100,8 +96,7 @@ def edge_app(follower: Follower, workers: Executor, settings: Settings) -> FastA
             prediction = await asyncio.wrap_future(workers.submit(model.predict, image))
         except BadImageError as error:
             return refuse(400, str(error))
-        metrics.duration.observe(time.perf_counter() - started)
-        metrics.predictions.labels("unknown" if prediction.unknown else "known").inc()
+        metrics.count(prediction, time.perf_counter() - started)
         return JSONResponse(asdict(prediction))
 
     return app

@@ -1,54 +1,77 @@
 """An edge node's Prometheus metrics."""
 
 from collections.abc import Iterator
+from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from onceseen_edge.follower import Follower
+from onceseen_edge.poller import Poller
+from onceseen_protocol.models.runtime import Prediction
 
 _SECONDS = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10)
+_CONFIDENCES = (0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
 
 
 class EdgeMetrics(Collector):
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, poller: Poller) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._follower = follower
+        self._poller = poller
+        self._release = version("onceseen")
         self.registry = CollectorRegistry()
         self.registry.register(self)
-        self.predictions = Counter(
+        self._predictions = Counter(
             "onceseen_predictions", "Images classified.", ["verdict"], registry=self.registry
         )
         self.refusals = Counter(
             "onceseen_refused_requests", "Requests refused.", ["code"], registry=self.registry
         )
-        self.duration = Histogram(
+        self._duration = Histogram(
             "onceseen_prediction_duration_seconds",
             "Time from an image's arrival to its answer.",
             buckets=_SECONDS,
             registry=self.registry,
         )
+        self._confidence = Histogram(
+            "onceseen_prediction_confidence_ratio",
+            "The confidence of each answer.",
+            buckets=_CONFIDENCES,
+            registry=self.registry,
+        )
         # A series that starts at 0 lets rate() see its first event.
         for verdict in ("known", "unknown"):
-            self.predictions.labels(verdict)
+            self._predictions.labels(verdict)
         for code in (400, 408, 413, 415, 503):
             self.refusals.labels(code)
 
+    def count(self, prediction: Prediction, seconds: float) -> None:
+        self._duration.observe(seconds)
+        self._confidence.observe(prediction.confidence)
+        self._predictions.labels("unknown" if prediction.unknown else "known").inc()
+
     def collect(self) -> Iterator[Metric]:
-        follower = self._follower
-        version = follower.model.manifest.version if follower.model else 0
-        yield GaugeMetricFamily(
-            "onceseen_model_version", "The version being served, or 0.", version
+        poller, follower = self._poller, self._poller.follower
+        model = follower.model
+        for name, meaning, value in [
+            ("version", "The version being served, or 0.", model.manifest.version if model else 0),
+            ("pinned", "1 if the node is pinned to a version.", follower.pin is not None),
+            ("sync_failing", "1 while it cannot take what its store offers.", poller.failing),
+            ("last_sync_timestamp_seconds", "When it was last up to date.", poller.synced_at),
+            ("cpu_fallback", "1 if it should use a GPU and cannot.", follower.fell_back),
+        ]:
+            yield GaugeMetricFamily(f"onceseen_model_{name}", meaning, value)
+        for name, meaning, value in [
+            ("swaps", "Versions swapped in.", follower.swaps),
+            ("refusals", "Versions that were offered and could not be taken.", poller.refusals),
+            ("sync_failures", "Failed attempts to follow the store.", poller.failures),
+        ]:
+            yield CounterMetricFamily(f"onceseen_model_{name}", meaning, value)
+        info = GaugeMetricFamily(
+            "onceseen_node_info",
+            "Whose model it serves, what runs the encoder, and the release of Onceseen.",
+            labels=["home", "provider", "release"],
         )
-        yield GaugeMetricFamily(
-            "onceseen_model_sync_failing",
-            "1 while the node cannot take what its store offers.",
-            follower.failing,
-        )
-        yield CounterMetricFamily("onceseen_model_swaps", "Versions swapped in.", follower.swaps)
-        yield CounterMetricFamily(
-            "onceseen_model_sync_failures",
-            "Failed attempts to follow the store.",
-            follower.failures,
-        )
+        facts = (model.manifest.home_id, model.encoder.provider) if model else ("", "")
+        info.add_metric([*facts, self._release], 1)
+        yield info

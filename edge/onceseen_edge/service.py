@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from onceseen_edge.app import edge_app
 from onceseen_edge.follower import Follower
+from onceseen_edge.poller import Poller
 from onceseen_protocol.progress import log
 from onceseen_protocol.server import serving
 from onceseen_protocol.settings import Settings
@@ -16,11 +17,11 @@ _IMAGES_AT_ONCE = 2
 
 def serve(settings: Settings) -> None:
     """Runs until it is interrupted."""
-    follower = Follower(settings)
+    poller = Poller(Follower(settings), settings.poll_seconds)
     with (
         ThreadPoolExecutor(_IMAGES_AT_ONCE) as workers,
-        serving(edge_app(follower, workers, settings), settings, DEFAULT_PORT) as url,
+        serving(edge_app(poller, workers, settings), settings, DEFAULT_PORT) as url,
     ):
         log.info("Answering POST %s/predict", url)
-        with follower.following(settings.poll_seconds):
+        with poller.running():
             threading.Event().wait()

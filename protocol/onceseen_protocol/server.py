@@ -21,15 +21,21 @@ from onceseen_protocol.settings import Settings
 # Supervisors' probes carry no token.
 _OPEN_PATHS = ("/v2/health/live", "/v2/health/ready")
 _MAX_CONNECTIONS = 512
+# Longer than a node's polling period, since a new TLS connection costs several polls.
+_IDLE_SECONDS = 75
 
 
-def app_with_metrics(registry: CollectorRegistry) -> FastAPI:
+def base_app(registry: CollectorRegistry) -> FastAPI:
     # FastAPI's documentation pages would load scripts from the internet.
     app = FastAPI(openapi_url=None)
 
     @app.get("/metrics")
     def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/v2/health/live")
+    async def live() -> JSONResponse:
+        return JSONResponse({"live": True})
 
     return app
 
@@ -92,6 +98,7 @@ def _config(app: ASGIApp, settings: Settings) -> uvicorn.Config:
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=5,
+        timeout_keep_alive=_IDLE_SECONDS,
         limit_concurrency=_MAX_CONNECTIONS,
         ssl_certfile=settings.tls_cert_file,
         ssl_keyfile=settings.tls_key_file,

@@ -104,6 +104,7 @@ class Settings(LearningSettings):
     home: Folder = Path("onceseen-home")
     stream: str | None = None
     models: str | None = None
+    publish_to: str | None = None
     cache_dir: Folder = Field(default_factory=lambda: platformdirs.user_cache_path("onceseen"))
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32", "mixed"] = "auto"
@@ -115,6 +116,9 @@ class Settings(LearningSettings):
     poll_seconds: Seconds = 1
     pin_version: Count | None = None
     max_waiting_requests: Count = 64
+    log_format: Literal["text", "json"] = "text"
+    metrics_file: Folder | None = None
+    forgetting_budget: float = Field(default=0.1, ge=0, le=1)
 
     token: Token | None = None
     allow_anonymous: bool = False
@@ -123,6 +127,12 @@ class Settings(LearningSettings):
     models_token: Token | None = None
     models_ca_file: File | None = None
     public_key_file: File | None = None
+
+    s3_endpoint: str | None = None
+    s3_region: str | None = None
+    s3_access_key: SecretStr | None = None
+    s3_secret_key: SecretStr | None = None
+    s3_instance_role: bool = False
 
     release_gate: bool = True
     # None leaves it to the method.
@@ -142,6 +152,7 @@ class Settings(LearningSettings):
 
     kafka_timeout_seconds: Seconds = 10
     kafka_retention_hours: float = Field(default=168, ge=0.01, le=10**6)
+    kafka_create_topic: bool = False
     kafka_group: str | None = None
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     kafka_ca_file: File | None = None
@@ -156,6 +167,11 @@ class Settings(LearningSettings):
     @classmethod
     def _in_capitals(cls, value: object) -> object:
         return value.upper() if isinstance(value, str) else value
+
+    @field_validator("log_format", "device", mode="before")
+    @classmethod
+    def _in_small_letters(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
 
     @property
     def store(self) -> str:

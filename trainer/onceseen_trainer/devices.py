@@ -11,8 +11,8 @@ from onceseen_protocol.progress import log
 def uses_gpu(device: str) -> bool:
     if device == "cpu":
         return False
-    has_driver = _has_driver()
-    problem = _gpu_problem() if has_driver else "no NVIDIA driver is installed"
+    has_driver = has_gpu_driver()
+    problem = gpu_problem() if has_driver else "no NVIDIA driver is installed"
     if problem and device == "cuda":
         raise OnceseenError(
             f"--device cuda needs a working GPU, and {problem}. To use the CPU, give --device cpu."
@@ -22,7 +22,7 @@ def uses_gpu(device: str) -> bool:
     return not problem
 
 
-def _has_driver() -> bool:
+def has_gpu_driver() -> bool:
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -30,7 +30,7 @@ def _has_driver() -> bool:
     return True
 
 
-def _gpu_problem() -> str | None:
+def gpu_problem() -> str | None:
     import torch
 
     if not torch.cuda.is_available():

@@ -1,6 +1,5 @@
 """The one loop: collect, learn, export, evaluate, check, gate, commit, publish, prune."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
@@ -36,6 +35,7 @@ from onceseen_trainer.intake.spool import ClosedBatch
 from onceseen_trainer.methods import find_method
 from onceseen_trainer.methods.interface import Batch, Job, Method, Subtractive
 from onceseen_trainer.rows import RowView
+from onceseen_trainer.stopwatch import Stopwatch
 
 
 class Loop:
@@ -86,6 +86,7 @@ class Loop:
             if batch := collector.next_batch(drain, self._state.classes_needed):
                 update = self._attempt(batch)
                 home.faults.clear("storage", "damage")
+                home.note_success()
                 if update:
                     yield update
             elif drain and not home.has_orders():
@@ -111,7 +112,7 @@ class Loop:
 
     def update(self, batch: ClosedBatch) -> Update | None:
         """None if the batch gives no new model."""
-        started = time.monotonic()
+        watch = Stopwatch()
         home, before = self._home, self._state
         if not (batch.train or batch.eval):
             log.info("Batch %s has no new images.", batch.name)
@@ -130,9 +131,11 @@ class Loop:
             if encoder:
                 gate.ask_served_model(self._embedder_for(encoder), embeddings)
             encoder = self._learn(method, batch, embeddings, classes, job) or encoder
+        watch.lap("learn")
         assert encoder
         embedder = self._embedder_for(encoder)
         self._keep_eval_images(method, batch, probes, embedder)
+        watch.lap("evaluate")
         state = before.model_copy(update={"encoder": encoder, "probes": probes.probes})
         if not classes:
             log.info("Batch %s has only eval images. They wait for their classes.", batch.name)
@@ -141,10 +144,12 @@ class Loop:
 
         head_file = home.blobs.add(method.export_head())
         head = OnnxHead(home.blobs.read(head_file))
+        watch.lap("export")
 
         measurement = measure(method, head, classes, probes, embedder)
         classes = with_new_scores(classes, measurement.scores)
         metrics, means = with_incremental_average(summarise(classes), before.accuracy_over_updates)
+        watch.lap("evaluate")
 
         manifest = Manifest(
             home_id=home.id,
@@ -163,6 +168,7 @@ class Loop:
         samples = (batch.train or batch.eval).pixels[:CHECKED_IMAGES]
         model = Model(manifest, embedder.encoder, head)
         check_export(model, method, samples, self._settings.threads)
+        watch.lap("check")
 
         state = state.model_copy(
             update={
@@ -172,7 +178,9 @@ class Loop:
                 "manifest": manifest.model_dump_json(),
             }
         )
+        watch.lap("commit")
         findings = gate.judge(method, head, classes, embedder)
+        watch.lap("gate")
         update = Update(
             **metrics.model_dump(),
             version=version,
@@ -182,7 +190,8 @@ class Loop:
             eval_images=len(batch.eval),
             new_classes=len(classes) - len(before.classes),
             classes=len(classes),
-            seconds=round(time.monotonic() - started, 3),
+            seconds=watch.seconds,
+            step_seconds=watch.laps,
             findings=findings,
         )
         if self._holds_back and any(finding.holds for finding in findings):
@@ -191,8 +200,11 @@ class Loop:
             return None
         if not home.commit(state, batch.id, update):
             return None
+        watch.lap("commit")
         home.publish(state)
         prune(home, self._settings)
+        watch.lap("publish")
+        home.amend(update := update.model_copy(update={"step_seconds": watch.laps}))
         return update
 
     def _embed(

@@ -4,18 +4,19 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timezone
+from pathlib import Path
 
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
-from prometheus_client import CollectorRegistry
+from prometheus_client import generate_latest
 
 from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.files import make_folder
+from onceseen_protocol.files import make_folder, write_atomically
 from onceseen_protocol.models.manifest import PROBE_NAMES
 from onceseen_protocol.progress import log
 from onceseen_protocol.sending.folders import Skipped
 from onceseen_protocol.sending.sender import Outgoing, send_batches
-from onceseen_protocol.server import app_with_metrics, serving
+from onceseen_protocol.server import base_app, serving
 from onceseen_protocol.settings import LearningSettings, Settings
 from onceseen_protocol.streams import open_reader
 from onceseen_protocol.streams.folder import FolderStream
@@ -23,7 +24,9 @@ from onceseen_protocol.streams.interface import Reader
 from onceseen_protocol.text import counted, percent
 from onceseen_trainer.failures import MACHINE_FAULTS, describe_fault
 from onceseen_trainer.home.home import DATABASE, Home, HomeBusyError
+from onceseen_trainer.home.mirror import mirror_of
 from onceseen_trainer.home.orders import obey
+from onceseen_trainer.home.policy import with_policy
 from onceseen_trainer.home.setup import ADJUSTABLE, check_settings, set_up
 from onceseen_trainer.home.state import Update, why_held
 from onceseen_trainer.intake.gaps import last_stream_at
@@ -42,6 +45,11 @@ def train(settings: Settings, once: bool) -> None:
         home = stack.enter_context(closing(Home(settings.home, create=True)))
         stack.enter_context(home.locked())
         queue = stack.enter_context(closing(FolderStream(home.queue_folder, create="queue")))
+        remembered = with_policy(settings, home.state())
+        metrics = HomeMetrics(remembered)
+        if once and settings.metrics_file:
+            # A run that fails has the most to report.
+            stack.callback(_write_metrics, metrics, settings.metrics_file)
         readers: dict[str, Reader] = {queue.id: queue}
         if settings.stream:
             group = settings.kafka_group or f"onceseen-{home.id[:12]}"
@@ -51,15 +59,25 @@ def train(settings: Settings, once: bool) -> None:
             if not last_stream_at(home, reader.name):
                 reader.refresh()
         check_settings(home.state(), settings)
+        mirror = mirror_of(home, remembered)
         home.faults.write()
         if settings.port is not None or not once:
-            url = stack.enter_context(serving(_app(home), settings, DEFAULT_PORT))
+            url = stack.enter_context(serving(_app(home, metrics), settings, DEFAULT_PORT))
             log.info("Serving models and /metrics at %s", url)
         if once:
             with _raising_failures(home):
                 _work(home, settings, list(readers.values()), once=True)
+                if mirror:
+                    mirror.publish_or_raise()
+                home.note_success(throttled=False)
         else:
+            if mirror:
+                stack.enter_context(mirror.running())
             _keep_working(home, settings, list(readers.values()))
+
+
+def _write_metrics(metrics: HomeMetrics, path: Path) -> None:
+    write_atomically(path, [generate_latest(metrics.registry)])
 
 
 def _work(home: Home, settings: Settings, readers: Sequence[Reader], once: bool) -> None:
@@ -71,7 +89,8 @@ def _work(home: Home, settings: Settings, readers: Sequence[Reader], once: bool)
     if not loop and set_up(home, settings, readers, wait=not once):
         loop = Loop(home, settings)
     for update in loop.run(readers, drain=once) if loop else ():
-        log.info("%s", _describe(update))
+        facts = update.model_dump(mode="json", exclude={"findings", "created_at"})
+        log.info("%s", _describe(update), extra={"facts": facts})
         for finding in update.findings:
             log.warning("%s. If that is wrong, run 'onceseen rollback'.", finding)
 
@@ -99,7 +118,9 @@ def _raising_failures(home: Home) -> Iterator[None]:
     try:
         yield
     except MACHINE_FAULTS as error:
-        raise OnceseenError(describe_fault(error, home.path)[1]) from error
+        cause, message = describe_fault(error, home.path)
+        home.faults.report(cause, message, quietly=True)
+        raise OnceseenError(message) from error
     for batch in read_status(home.path).failed:
         if batch.failed_at >= started:
             raise OnceseenError(batch.advice)
@@ -123,13 +144,16 @@ def learn(
 
 
 def catch_up(settings: Settings) -> None:
-    """Learns the batches that wait in the spool, unless a running trainer will."""
-    with closing(Home(settings.home)) as home:
+    """Learns the batches that wait in the spool, and publishes, unless a running trainer will."""
+    with closing(Home(settings.home)) as home, suppress(HomeBusyError):
         query = "SELECT 1 FROM batches WHERE closed AND failure IS NULL"
         waiting = home.database.execute(query).fetchall()
         if waiting and not home.held():
-            with suppress(HomeBusyError):
-                train(_alone(settings), once=True)
+            train(_alone(settings), once=True)
+        elif mirror := mirror_of(home, with_policy(settings, home.state())):
+            with home.locked():
+                home.faults.write()
+                mirror.publish_or_raise()
 
 
 def _see_learned(home: Home, settings: Settings, queue: str, end: int, had_state: bool) -> None:
@@ -163,10 +187,8 @@ def _check_live(settings: Settings) -> None:
         )
 
 
-def _app(home: Home) -> FastAPI:
-    registry = CollectorRegistry()
-    registry.register(HomeMetrics(home.path))
-    app = app_with_metrics(registry)
+def _app(home: Home, metrics: HomeMetrics) -> FastAPI:
+    app = base_app(metrics.registry)
     make_folder(home.store.root)
     app.mount("/", StaticFiles(directory=home.store.root))
     return app

@@ -84,6 +84,9 @@ class Status(Metrics):
     # 0 until the first model is published.
     version: int = 0
     updated_at: datetime | None = None
+    home_id: str = ""
+    # When the trainer last dealt with a batch, or found nothing to do, and had no fault.
+    last_success_at: datetime | None = None
     method: str | None = None
     encoder: str | None = None
     classes: list[ClassStatus] = Field(default_factory=list)
@@ -120,6 +123,8 @@ def read_status(path: Path) -> Status:
         held, versions = home.held(), restorable(home)
         gaps = query("SELECT * FROM gaps ORDER BY id DESC LIMIT ?", [_HISTORY_LENGTH]).fetchall()
         status = Status(
+            home_id=home.id,
+            last_success_at=home.last_success(),
             held=held.update if held else None,
             failed=list(map(_failed, query("SELECT * FROM batches WHERE failure IS NOT NULL"))),
             faults=home.faults.read(),

@@ -10,9 +10,11 @@ from typer import Argument, Exit, Option
 from onceseen import api, options
 from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
+from onceseen.logs import write_log_as
 from onceseen.predicting import predict_files
 from onceseen.tables import print_history, print_status
 from onceseen.terminal import print_table, stdout
+from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted
 from onceseen_trainer.methods import METHODS
@@ -110,6 +112,10 @@ def train(
     ] = None,
     home: options.Home = None,
     once: Annotated[bool, Option("--once", help="Learn what the stream holds, then exit.")] = False,
+    metrics_file: Annotated[
+        Path | None, Option(metavar="FILE", help="With --once, write the metrics here at the end.")
+    ] = None,
+    publish_to: options.PublishTo = None,
     host: options.Host = None,
     allow_anonymous: options.AllowAnonymous = False,
     port: Annotated[
@@ -120,6 +126,7 @@ def train(
     backbone: options.Backbone = None,
     epochs: options.Epochs = None,
     device: options.Device = None,
+    log_format: options.LogFormat = None,
     config: options.Config = None,
 ) -> None:
     """Run the trainer: learn and publish each batch on a stream."""
@@ -135,7 +142,13 @@ def train(
         backbone=backbone,
         epochs=epochs,
         device=device,
+        metrics_file=metrics_file,
+        publish_to=publish_to,
+        log_format=log_format,
     )
+    write_log_as(settings.log_format, long_running=not once)
+    if metrics_file and not once:
+        raise OnceseenError("--metrics-file needs --once. A running trainer answers /metrics.")
     require_trainer()
     from onceseen_trainer import service
 
@@ -159,6 +172,8 @@ def serve(
     pin_version: Annotated[
         int | None, Option(metavar="N", help="Serve this version.", show_default="the newest")
     ] = None,
+    device: options.Device = None,
+    log_format: options.LogFormat = None,
     config: options.Config = None,
 ) -> None:
     """Run an edge node: answer POST /predict with the newest model."""
@@ -170,7 +185,10 @@ def serve(
         port=port,
         pin_version=pin_version,
         allow_anonymous=allow_anonymous or None,
+        device=device,
+        log_format=log_format,
     )
+    write_log_as(settings.log_format, long_running=True)
     from onceseen_edge import service
 
     with suppress(KeyboardInterrupt):

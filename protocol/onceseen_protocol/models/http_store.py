@@ -1,18 +1,15 @@
 """A model store behind any static file server."""
 
 import ssl
-import time
 from collections.abc import Iterator
+from email.utils import parsedate_to_datetime
 
 import httpx
 
 from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.models import remote
 from onceseen_protocol.models.store import POINTER
 from onceseen_protocol.settings import Settings
-
-PATIENCE_SECONDS = 10
-# A server that drips its answer never runs into a timeout.
-_LEAST_BYTES_PER_SECOND = 1000
 
 
 class HttpStore:
@@ -21,7 +18,8 @@ class HttpStore:
         try:
             self._client = httpx.Client(
                 base_url=url,
-                timeout=PATIENCE_SECONDS,
+                timeout=remote.PATIENCE_SECONDS,
+                limits=httpx.Limits(keepalive_expiry=60),
                 follow_redirects=True,
                 headers={"Authorization": f"Bearer {token.get_secret_value()}"} if token else {},
                 verify=_trust(settings),
@@ -31,19 +29,25 @@ class HttpStore:
             raise OnceseenError("The model store's address is not a valid URL.") from None
         shown = self._client.base_url.copy_with(userinfo=b"", query=None, fragment=None)
         self.location = str(shown).rstrip("/")
+        self._pointer = remote.LastPointer()
 
     def chunks(self, name: str) -> Iterator[bytes]:
-        # Every other file is immutable, so only the pointer must bypass caches.
-        headers = {"Cache-Control": "no-cache"} if name == POINTER else {}
+        tag, unchanged = self._pointer.recall()
+        headers = {}
+        if name == POINTER:
+            # Every other file is immutable, so only the pointer must bypass caches.
+            headers = {"Cache-Control": "no-cache"} | ({"If-None-Match": tag} if tag else {})
         try:
             with self._client.stream("GET", name, headers=headers) as response:
+                if response.status_code == httpx.codes.NOT_MODIFIED and name == POINTER:
+                    # Reading to the end keeps the connection.
+                    yield unchanged + response.read()
+                    return
                 self._check_status(response, name)
-                deadline = time.monotonic() + PATIENCE_SECONDS
-                for chunk in response.iter_bytes():
-                    deadline += len(chunk) / _LEAST_BYTES_PER_SECOND
-                    if time.monotonic() > deadline:
-                        raise OnceseenError(f"{self.location}/{name} arrives too slowly")
-                    yield chunk
+                chunks = remote.paced(response.iter_bytes(), f"{self.location}/{name}")
+                if name == POINTER:
+                    chunks = self._pointer.remembering(chunks, _settled_tag(response.headers))
+                yield from chunks
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
             advice = ". Set models_ca_file to its certificate or authority" if untrusted else ""
@@ -59,6 +63,15 @@ class HttpStore:
             refused = response.status_code == httpx.codes.UNAUTHORIZED
             advice = ". Set models_token to the trainer's token" if refused else ""
             raise OnceseenError(f"{self.location}/{name} answered {status}{advice}")
+
+
+def _settled_tag(headers: httpx.Headers) -> str | None:
+    """A file that changed this second may change again under the same tag."""
+    try:
+        now, changed = (parsedate_to_datetime(headers[key]) for key in ("Date", "Last-Modified"))
+        return headers["ETag"] if (now - changed).total_seconds() >= 2 else None
+    except (KeyError, ValueError, TypeError):
+        return None
 
 
 def _trust(settings: Settings) -> ssl.SSLContext | bool:

@@ -43,6 +43,12 @@ class Encoder(_Frozen):
         """The first variant is the one that the head was learned on."""
         return self.variants[0].file
 
+    @property
+    def gpu_file(self) -> FileRef:
+        """A GPU has no kernels for the int8 file's operators."""
+        floats = (variant.file for variant in self.variants if variant.precision == "float32")
+        return next(floats, self.cpu_file)
+
 
 class Metrics(_Frozen):
     """Ratios from 0 to 1. What was not measured is None."""

@@ -1,16 +1,17 @@
 """Running exported files. The trainer measures and checks with this code, and the edge serves."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import Pixels, decode
 from onceseen_protocol.models.manifest import Manifest
+from onceseen_protocol.models.providers import CPU, open_session
 
 Floats = NDArray[np.floating[Any]]
 
@@ -35,9 +36,15 @@ class Prediction:
 
 
 class OnnxEncoder:
-    def __init__(self, path: Path, threads: int) -> None:
+    def __init__(
+        self, path: Path, threads: int, provider: str = CPU, tuning: Mapping[str, object] = {}
+    ) -> None:
         _refuse_external_data(path.read_bytes())
-        self._session = _session(str(path), threads)
+        self._session = open_session(str(path), threads, provider, tuning)
+
+    @property
+    def provider(self) -> str:
+        return str(self._session.get_providers()[0])
 
     def embed(self, pixels: Pixels) -> Floats:
         """One image per run: int8 scales span a batch, so its images would affect each other."""
@@ -48,7 +55,7 @@ class OnnxEncoder:
 class OnnxHead:
     def __init__(self, data: bytes) -> None:
         _refuse_external_data(data)
-        self._session = _session(data, threads=1)
+        self._session = open_session(data, threads=1)
 
     def run(self, embeddings: Floats) -> tuple[Floats, Floats]:
         """Class scores as logits, and one familiarity per image."""
@@ -96,16 +103,3 @@ def _refuse_external_data(model: bytes) -> None:
     key's length is encoded, its last byte is 8 or 0."""
     if b"\x08location" in model or b"\x00location" in model:
         raise OnceseenError("The model refers to external data, and must be one whole file")
-
-
-def _session(model: str | bytes, threads: int) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    # Idle threads would otherwise spin, and starve whatever else the device runs.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.load_model_format", "ONNX")
-    try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no other base class.
-        raise OnceseenError(f"ONNX Runtime cannot load the model ({error})") from error

@@ -1,9 +1,11 @@
 """A model store: immutable files, and one pointer that is written last."""
 
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from onceseen_protocol.errors import DamagedFileError, OnceseenError
 from onceseen_protocol.files import FileRef, is_intact, read_chunks, verified, write_atomically
@@ -26,6 +28,17 @@ def signature_name(version: int) -> str:
 
 def file_name(file: FileRef) -> str:
     return f"files/{file.sha256}.onnx"
+
+
+class Entry(NamedTuple):
+    size: int
+    written_at: float
+
+
+def versions_in(listing: Mapping[str, Entry]) -> dict[int, float]:
+    """In order, with the time at which each manifest was written."""
+    matches = filter(None, (re.fullmatch(r"versions/(\d+)\.json", name) for name in listing))
+    return dict(sorted((int(match[1]), listing[match[0]].written_at) for match in matches))
 
 
 class Store(Protocol):
@@ -107,12 +120,30 @@ class FolderStore:
     def chunks(self, name: str) -> Iterator[bytes]:
         return read_chunks(self.root / name)
 
+    def listing(self) -> dict[str, Entry]:
+        entries = {}
+        for path in (*self.root.glob("files/*"), *self.root.glob("versions/*")):
+            with suppress(FileNotFoundError):
+                found = path.stat()
+                entries[f"{path.parent.name}/{path.name}"] = Entry(found.st_size, found.st_mtime)
+        return entries
+
+    def put(self, name: str, source: Path | bytes) -> None:
+        chunks = [source] if isinstance(source, bytes) else read_chunks(source)
+        write_atomically(self.root / name, chunks)
+
+    def delete(self, names: Sequence[str]) -> None:
+        for name in names:
+            (self.root / name).unlink(missing_ok=True)
+
+    def has(self, file: FileRef) -> bool:
+        path = self.root / file_name(file)
+        return path.exists() and path.stat().st_size == file.size
+
     def add_file(self, file: FileRef, chunks: Iterable[bytes], recheck: bool) -> None:
         """Leaves the chunks unread if the file is here already."""
         path = self.root / file_name(file)
-        if not (
-            is_intact(path, file) if recheck else path.exists() and path.stat().st_size == file.size
-        ):
+        if not (is_intact(path, file) if recheck else self.has(file)):
             write_atomically(path, chunks)
 
     def publish(self, release: Release) -> None:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.errors import (
     KafkaError,
     MessageSizeTooLargeError,
@@ -28,7 +29,7 @@ _RECORDS_PER_FETCH = 10_000
 # The producer's own buffer has no limit.
 _MAX_UNCONFIRMED = 64
 # Room for headers. With the default max_record_bytes, the sum is Kafka's own default limit.
-_RECORD_OVERHEAD_BYTES = 48_588
+RECORD_OVERHEAD_BYTES = 48_588
 
 
 class KafkaReader:
@@ -42,6 +43,9 @@ class KafkaReader:
         with kafka_errors(topic), ExitStack() as on_failure:
             self._admin = connect(KafkaAdminClient, **options, request_timeout_ms=self._timeout_ms)
             on_failure.callback(self._admin.close)
+            # Only a trainer has a group. Whatever else reads a topic leaves no mark.
+            if group and settings.kafka_create_topic:
+                _create_if_missing(self._admin, topic, settings)
             self._shape = self._current_shape()
             self._consumer = connect(
                 KafkaConsumer,
@@ -144,6 +148,13 @@ class KafkaReader:
                 self.held()
             yield from (each for each in deliveries if each.offset < offsets.stop)
 
+    def configuration(self) -> dict[str, str]:
+        """The topic's settings, under Kafka's names."""
+        wanted = ConfigResource(ConfigResourceType.TOPIC, self._topic.name)
+        with kafka_errors(self._topic):
+            found = self._admin.describe_configs([wanted], config_filter="all")
+        return {name: each["value"] for name, each in found["topic"][self._topic.name].items()}
+
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=2000)
         self._admin.close()
@@ -155,12 +166,11 @@ class KafkaWriter:
         options = client_options(topic, settings)
         with kafka_errors(topic):
             with closing(connect(KafkaAdminClient, **options)) as admin:
-                if topic.name not in admin.list_topics():
-                    _create(admin, topic, settings)
+                _create_if_missing(admin, topic, settings)
             self._producer = KafkaProducer(
                 **options,
                 enable_idempotence=True,
-                max_request_size=settings.max_record_bytes + _RECORD_OVERHEAD_BYTES,
+                max_request_size=settings.max_record_bytes + RECORD_OVERHEAD_BYTES,
                 batch_size=min(256 << 10, settings.max_record_bytes),
                 linger_ms=5,
             )
@@ -202,14 +212,16 @@ def _describe(admin: KafkaAdminClient, topic: Topic) -> Any:
     raise OnceseenError(f"Kafka at {topic.servers} has no topic '{topic.name}'. {advice}")
 
 
-def _create(admin: KafkaAdminClient, topic: Topic, settings: Settings) -> None:
+def _create_if_missing(admin: KafkaAdminClient, topic: Topic, settings: Settings) -> None:
+    if topic.name in admin.list_topics():
+        return
     retention_ms = int(settings.kafka_retention_hours * 3_600_000)
     configs = {
         "retention.ms": str(retention_ms),
         # Kafka deletes whole segments, so short ones keep images from outliving the limit by long.
         "segment.ms": str(max(retention_ms // 7, 600_000)),
         "message.timestamp.type": "LogAppendTime",
-        "max.message.bytes": str(settings.max_record_bytes + _RECORD_OVERHEAD_BYTES),
+        "max.message.bytes": str(settings.max_record_bytes + RECORD_OVERHEAD_BYTES),
     }
     with suppress(TopicAlreadyExistsError):
         admin.create_topics(

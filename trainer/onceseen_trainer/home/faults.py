@@ -2,13 +2,14 @@
 
 import json
 import os
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from onceseen_protocol.progress import log
 
-Cause = Literal["storage", "damage", "stream", "spool"]
+Cause = Literal["storage", "damage", "stream", "spool", "publish"]
 
 _FILE_BYTES = 16384
 _MESSAGE_LENGTH = 600
@@ -20,10 +21,12 @@ class Faults:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._current: dict[Cause, str] = {}
+        self._writing = threading.Lock()
 
-    def report(self, cause: Cause, message: str) -> None:
+    def report(self, cause: Cause, message: str, quietly: bool = False) -> None:
         if self._current.get(cause) != message[:_MESSAGE_LENGTH]:
-            log.error("%s", message)
+            if not quietly:
+                log.error("%s", message)
             self._current[cause] = message[:_MESSAGE_LENGTH]
             self.write()
 
@@ -34,10 +37,14 @@ class Faults:
 
     def write(self) -> None:
         with (
+            self._writing,
             suppress(OSError),
             os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o666), "w") as file,
         ):
-            file.write(json.dumps(self._current).ljust(_FILE_BYTES))
+            file.write(json.dumps(dict(self._current)).ljust(_FILE_BYTES))
+
+    def any(self) -> bool:
+        return bool(self._current)
 
     def read(self) -> dict[Cause, str]:
         try:

@@ -1,6 +1,8 @@
 """Opening a home, locking it, and committing to it."""
 
-from contextlib import AbstractContextManager
+import math
+import time
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -23,6 +25,8 @@ DATABASE = "home.db"
 AWAITING_SECOND_CLASS = (
     "Waiting for training images of two classes: a new network cannot learn from one alone."
 )
+# Flash memory wears with each write.
+_SECONDS_BETWEEN_MARKS = 10
 
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -42,6 +46,9 @@ class Home:
         self.blobs = Blobs(path / "state")
         self.faults = Faults(path / "faults")
         self.store = FolderStore(path / "models")
+        # The highest version in the store that `publish_to` names, if that was ahead of the home.
+        self.ahead_file = path / "ahead"
+        self._marked_at = -math.inf
         self.database = open_database(path / DATABASE, *formats())
         self.id: str = self.database.execute("SELECT id FROM home").fetchone()[0]
 
@@ -170,7 +177,25 @@ class Home:
     def next_version(self, state: State) -> int:
         """A home restored from a backup may be behind its store."""
         release = state.release
-        return max(release.manifest.version if release else 0, self.store.highest_version()) + 1
+        ahead = int(self.ahead_file.read_text()) if self.ahead_file.exists() else 0
+        own = release.manifest.version if release else 0
+        return max(own, self.store.highest_version(), ahead) + 1
+
+    def note_success(self, throttled: bool = True) -> None:
+        """The trainer has dealt with a batch, or has found nothing to do, and has no fault."""
+        is_due = time.monotonic() - self._marked_at > _SECONDS_BETWEEN_MARKS
+        if (is_due or not throttled) and not self.faults.any():
+            self._marked_at = time.monotonic()
+            with suppress(OSError):
+                (self.path / "success").touch()
+
+    def last_success(self) -> datetime | None:
+        mark = self.path / "success"
+        return datetime.fromtimestamp(mark.stat().st_mtime, timezone.utc) if mark.exists() else None
+
+    def amend(self, update: Update) -> None:
+        query = "UPDATE updates SET summary = ? WHERE version = ?"
+        self.database.execute(query, [update.model_dump_json(), update.version])
 
     def is_published(self) -> bool:
         state, pointer = self.state(), read_pointer(self.store)

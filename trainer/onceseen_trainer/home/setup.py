@@ -12,15 +12,13 @@ from onceseen_trainer.encoders.cache import exported_encoder
 from onceseen_trainer.encoders.source import find_weights, identify
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.policy import policy_in
 from onceseen_trainer.home.state import State
 from onceseen_trainer.intake.preview import preview
 from onceseen_trainer.methods import find_method
 
 # They do not change what the state means, and they are the way out of a failed update.
 ADJUSTABLE = {"epochs", "batch_size", "learning_rate", "later_learning_rate"}
-# A command that is run without the trainer's settings must not prune or judge by the defaults.
-_POLICY = {"release_gate", "harm_budget", "keep_versions", "keep_seconds"}
-_POLICY |= {"max_classes", "max_spool_bytes"}
 
 
 def set_up(
@@ -42,22 +40,21 @@ def set_up(
             home.blobs.copy_from(Blobs(cached.folder), variant.file)
         size = Preprocessing(width=cached.width, height=cached.height, crop=settings.crop)
         state = State(learning=_learning(settings), preprocessing=size, encoder=cached.encoder)
-    elif chosen := with_network_chosen(settings, readers, wait):
+    elif chosen := with_network_chosen(settings, readers, home if wait else None):
         assert chosen.image_size
         size = Preprocessing(width=chosen.image_size, height=chosen.image_size, crop=settings.crop)
         state = State(learning=_learning(chosen), preprocessing=size, encoder=None)
     if state:
-        policy = settings.model_dump(include=_POLICY & settings.model_fields_set)
-        state = state.model_copy(update={"policy": state.policy | policy})
+        state = state.model_copy(update={"policy": state.policy | policy_in(settings)})
     if state and state != home.state():
         home.commit(state)
     return state
 
 
 def with_network_chosen(
-    settings: Settings, readers: Sequence[Reader], wait: bool
+    settings: Settings, readers: Sequence[Reader], waiting: Home | None
 ) -> Settings | None:
-    if not (glimpses := preview(readers, wait)):
+    if not (glimpses := preview(readers, waiting)):
         return None
     from onceseen_trainer.training.choices import chosen_for, describe
 
@@ -74,6 +71,7 @@ def _learning(settings: Settings) -> LearningSettings:
 def check_settings(state: State | None, settings: Settings) -> None:
     method = find_method(settings.method)
     uses_gpu(settings.device)
+    policy_in(settings)
     if state is None:
         if method.trains_network:
             from onceseen_trainer.training.choices import check_backbone

@@ -126,6 +126,7 @@ class Update(Metrics):
     new_classes: int
     classes: int
     seconds: float
+    step_seconds: dict[str, float] = Field(default_factory=dict)
     findings: list[Finding] = Field(default_factory=list)
     # For a rollback, the version that it brought back.
     restores: int | None = None

@@ -2,14 +2,14 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timezone
 from itertools import pairwise
 
 from onceseen_protocol.database import transaction
 from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.models.store import manifest_name, read_release
+from onceseen_protocol.models.store import read_release, versions_in
 from onceseen_protocol.settings import Settings
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.state import State, Update
@@ -70,7 +70,7 @@ def roll_back(home: Home, version: int) -> int:
 
     changes = {"restores": version, "batch": f"rollback to {version}", "findings": []}
     changes |= dict.fromkeys(["images", "eval_images", "new_classes", "seconds"], 0)
-    update = home.parsed(Update, row["summary"]).model_copy(update=changes)
+    update = home.parsed(Update, row["summary"]).model_copy(update=changes | {"step_seconds": {}})
     return commit_as_next(home, state, row["batch"], update)
 
 
@@ -115,14 +115,13 @@ def prune(home: Home, settings: Settings) -> None:
 
 
 def _prune_store(home: Home, kept: set[int], keep_seconds: float) -> None:
-    """A version stays for a while after the next one appears, for the nodes that are taking it."""
     store = home.store
-    versions = store.versions()
+    written_at = versions_in(store.listing())
+    versions = list(written_at)
     # A home from a backup is behind its store, and knows nothing of the newest versions.
-    wanted = {*kept, *versions[-2:]}.intersection(versions)
-    for version, following in pairwise(versions):
-        if time.time() - (store.root / manifest_name(following)).stat().st_mtime < keep_seconds:
-            wanted.add(version)
+    wanted = {*kept, *versions[-2:], *just_replaced(written_at, keep_seconds)}.intersection(
+        versions
+    )
     if len(wanted) == len(versions):
         return
     files = []
@@ -131,3 +130,9 @@ def _prune_store(home: Home, kept: set[int], keep_seconds: float) -> None:
         with suppress(OnceseenError):
             files += read_release(store, version).manifest.files
     store.keep_only(wanted, files)
+
+
+def just_replaced(written_at: Mapping[int, float], keep_seconds: float) -> set[int]:
+    """A version stays for a while after the next one appears, for the nodes that are taking it."""
+    since = time.time() - keep_seconds
+    return {version for version, later in pairwise(written_at) if written_at[later] > since}

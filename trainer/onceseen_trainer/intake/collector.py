@@ -67,6 +67,7 @@ class Collector:
                 if drain:
                     return None
             self._home.faults.clear("storage", "damage")
+            self._home.note_success()
             time.sleep(_IDLE_SECONDS)
         return batch
 

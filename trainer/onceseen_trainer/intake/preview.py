@@ -8,9 +8,9 @@ import numpy as np
 
 from onceseen_protocol.errors import BadImageError, BadRecordError, StreamUnavailableError
 from onceseen_protocol.images import Pixels, open_upright
-from onceseen_protocol.progress import log
 from onceseen_protocol.records import LabelledImage, parse_record
 from onceseen_protocol.streams.interface import Delivery, Reader, RecordsLostError
+from onceseen_trainer.home.home import Home
 
 _RECORDS = 32
 _IDLE_SECONDS = 0.2
@@ -24,12 +24,11 @@ class Glimpse:
     grey: bool
 
 
-def preview(readers: Sequence[Reader], wait: bool) -> list[Glimpse]:
-    """Takes nothing from the streams. Empty if they hold no image and there is no waiting."""
+def preview(readers: Sequence[Reader], waiting: Home | None) -> list[Glimpse]:
+    """Takes nothing from the streams. Empty if they hold no image and no home is waiting."""
     sought: list[Reader] = []
-    reported = None
     while readers:
-        deliveries = []
+        deliveries, outage = [], None
         for reader in readers:
             try:
                 if reader.refresh() or reader not in sought:
@@ -40,14 +39,18 @@ def preview(readers: Sequence[Reader], wait: bool) -> list[Glimpse]:
                 # The collector will meet it too, and report it.
                 continue
             except StreamUnavailableError as error:
-                if not wait:
+                if not waiting:
                     raise
-                if str(error) != reported:
-                    log.error("%s The trainer keeps trying.", reported := str(error))
+                outage = error
+        if waiting and outage:
+            waiting.faults.report("stream", f"{outage} The trainer keeps trying.")
+        elif waiting:
+            waiting.faults.clear("stream")
+            waiting.note_success()
         if glimpses := [glimpse for each in deliveries if (glimpse := _glimpse(each))]:
             return glimpses
         if not deliveries:
-            if not wait and all(reader.caught_up() for reader in readers):
+            if not waiting and all(reader.caught_up() for reader in readers):
                 break
             time.sleep(_IDLE_SECONDS)
     return []

@@ -42,7 +42,7 @@ def suited_to(source: Source, seed: int, settings: Settings) -> Settings:
             f"{settings.method} needs two classes in its first task. "
             "Give --base 2, or fewer --tasks."
         )
-    if chosen := with_network_chosen(settings, [source.feed_for_seed(seed)], wait=False):
+    if chosen := with_network_chosen(settings, [source.feed_for_seed(seed)], waiting=None):
         return chosen
     raise OnceseenError(f"{source.experiment.source} holds no image that can be read.")
 

@@ -1,0 +1,57 @@
+"""The command that checks a machine."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+from rich.text import Text
+from typer import Exit, Option
+
+from onceseen import options
+from onceseen.commands.app import app, examples
+from onceseen.terminal import say, stdout
+from onceseen_protocol.settings import load_settings
+from onceseen_protocol.text import counted, printable
+
+_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
+
+
+@app.command(
+    epilog=examples(
+        "doctor --config /etc/onceseen/trainer.toml",
+        "doctor --from kafka://broker:9092/images",
+        "doctor --models http://trainer:8001",
+    )
+)
+def doctor(
+    stream: Annotated[
+        str | None, Option("--from", metavar="STREAM", help="The stream to check.")
+    ] = None,
+    models: options.Models = None,
+    home: options.Home = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Check this machine and its connections, and say how to mend them."""
+    settings = load_settings(config, stream=stream, models=models, home=home, device=device)
+    from onceseen.doctor import examine
+
+    found = []
+    for check, finding in examine(settings):
+        found.append({"check": check, **asdict(finding)})
+        if not as_json:
+            # Unwrapped, so that a command in a fix can be copied.
+            result = Text(f"{finding.result:<6}", _STYLES[finding.result])
+            stdout.print(result + Text(printable(f"{check:<12}{finding.detail}")), soft_wrap=True)
+            if finding.fix:
+                say(f"{'':<18}Fix: {finding.fix}")
+    failures, warnings = (
+        sum(each["result"] == kind for each in found) for kind in ("fail", "warn")
+    )
+    if as_json:
+        print(json.dumps({"schema_version": 1, "ok": not failures, "checks": found}))
+    else:
+        stdout.print(f"\n{counted(failures, 'failure')}, {counted(warnings, 'warning')}.")
+    if failures:
+        raise Exit(1)

@@ -1,0 +1,31 @@
+"""Checking a machine and its connections, with the settings that a server would get."""
+
+import sqlite3
+from collections.abc import Iterator
+
+from onceseen.doctor import connections, machine
+from onceseen.doctor.finding import Finding
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.settings import Settings
+
+_CHECKS = {
+    "versions": machine.versions,
+    "device": machine.device,
+    "providers": machine.onnx_providers,
+    "disk": machine.disk,
+    "home": machine.home,
+    "stream": connections.stream,
+    "store": connections.store,
+    "publishing": connections.publishing,
+}
+
+
+def examine(settings: Settings) -> Iterator[tuple[str, Finding]]:
+    for name, check in _CHECKS.items():
+        try:
+            for finding in check(settings):
+                yield name, finding
+        except OnceseenError as error:
+            yield name, Finding.of_error(str(error))
+        except (OSError, sqlite3.Error) as error:
+            yield name, Finding("fail", f"{error}.", "Run this as the user that runs Onceseen.")

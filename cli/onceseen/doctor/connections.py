@@ -1,0 +1,118 @@
+"""The checks of the broker, the topic and the stores."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from onceseen.doctor.finding import Finding
+from onceseen.doctor.machine import has_home, room_in
+from onceseen_edge.follower import Follower, NoModelError
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.models.store import FolderStore
+from onceseen_protocol.settings import Settings
+from onceseen_protocol.streams import open_history
+from onceseen_protocol.streams.kafka import RECORD_OVERHEAD_BYTES, KafkaReader
+from onceseen_protocol.text import counted
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.mirror import destination_of
+from onceseen_trainer.home.policy import with_policy
+
+_HOUR_MS = 3_600_000
+# A trainer that stops on a Friday is noticed on Monday.
+_LEAST_HOURS, _MOST_HOURS = 72, 31 * 24
+_LEAST_RETENTION_BYTES = 10**9
+
+
+def stream(settings: Settings) -> Iterator[Finding]:
+    if not settings.stream:
+        return
+    with closing(open_history(settings.stream, settings)) as opened:
+        held = opened.held()
+        records = counted(sum(map(len, held.values())), "record")
+        yield Finding("ok", f"{opened.name} holds {records} in {counted(len(held), 'partition')}.")
+        if isinstance(opened, KafkaReader):
+            yield from _topic(opened.configuration(), opened.name.rpartition("/")[2], settings)
+
+
+def _topic(config: dict[str, str], name: str, settings: Settings) -> Iterator[Finding]:
+    def alter(change: str) -> str:
+        return (
+            f"kafka-configs.sh --bootstrap-server BROKER --alter --topic {name} "
+            f"--add-config {change}"
+        )
+
+    hours = int(config["retention.ms"]) / _HOUR_MS
+    wanted = settings.kafka_retention_hours
+    keep_as_set = alter(f"retention.ms={int(wanted * _HOUR_MS)}")
+    # A figure that the operator has set draws no warning.
+    if hours < 0 or hours > max(_MOST_HOURS, wanted):
+        period = "for ever" if hours < 0 else f"for {hours / 24:,.0f} days"
+        yield Finding("warn", f"The topic keeps images {period}.", keep_as_set)
+    elif hours < min(_LEAST_HOURS, wanted):
+        detail = f"The topic keeps images for {hours:.3g} hours, so a longer outage loses them."
+        yield Finding("warn", detail, keep_as_set)
+    else:
+        yield Finding("ok", f"The topic keeps images for {hours:g} hours.")
+    if 0 <= (size := int(config["retention.bytes"])) < _LEAST_RETENTION_BYTES:
+        detail = f"A partition keeps only {size / 1e6:,.0f} MB, which one batch can pass."
+        yield Finding("warn", detail, alter("retention.bytes=-1"))
+    if "compact" in config["cleanup.policy"]:
+        detail = "The topic is compacted, so it drops all but one image of each batch."
+        yield Finding("fail", detail, alter("cleanup.policy=delete"))
+    if config["message.timestamp.type"] != "LogAppendTime":
+        detail = (
+            "Producers set the times, so one with a wrong clock sends images that expire early."
+        )
+        yield Finding("warn", detail, alter("message.timestamp.type=LogAppendTime"))
+
+    most, needed = int(config["max.message.bytes"]), settings.max_record_bytes
+    detail = f"The topic takes records of {most:,} bytes, and max_record_bytes is {needed:,}."
+    if most >= needed + RECORD_OVERHEAD_BYTES:
+        yield Finding("ok", detail)
+    else:
+        yield Finding("fail", detail, alter(f"max.message.bytes={needed + RECORD_OVERHEAD_BYTES}"))
+
+
+def store(settings: Settings) -> Iterator[Finding]:
+    if not (settings.models or has_home(settings)):
+        return
+    key = settings.public_key_file
+    if not (key or settings.models) and (own := settings.home / "public-key.pem").exists():
+        key = own
+    # As a new node would, and without disturbing one that runs.
+    with tempfile.TemporaryDirectory() as scratch:
+        changes = {"cache_dir": Path(scratch), "device": "cpu", "public_key_file": key}
+        follower = Follower(settings.model_copy(update=changes))
+        try:
+            follower.refresh()
+        except NoModelError as error:
+            yield Finding("warn", str(error), "Teach the trainer a batch, or check the address.")
+            return
+        except OnceseenError as error:
+            fix = "Check the address and public_key_file. A trainer mends its store as it starts."
+            yield Finding.of_error(str(error), fix)
+            return
+    assert follower.model
+    version = follower.model.manifest.version
+    yield Finding("ok", f"Version {version} in {follower.store.location} is whole, and runs.")
+    if key:
+        yield Finding("ok", f"Its signature matches {key}.")
+    else:
+        fix = "Copy public-key.pem from the trainer's home, and set public_key_file to it."
+        yield Finding("warn", "Its signature is not checked.", fix)
+
+
+def publishing(settings: Settings) -> Iterator[Finding]:
+    if has_home(settings):
+        with closing(Home(settings.home)) as home:
+            settings = with_policy(settings, home.state())
+    if not (target := destination_of(settings)):
+        return
+    if isinstance(target, FolderStore):
+        yield room_in(target.root, "publish_to")
+        return
+    target.listing()
+    target.put(trial := "doctor.txt", b"A trial by onceseen doctor. It may be deleted.")
+    target.delete([trial])
+    yield Finding("ok", f"The trainer may list, write and delete in {target.location}.")

@@ -1,0 +1,95 @@
+"""Turning a manifest into a model that has run, on the best provider that works."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.files import FileRef
+from onceseen_protocol.models import providers
+from onceseen_protocol.models.manifest import Manifest
+from onceseen_protocol.models.runtime import Model, OnnxEncoder, OnnxHead
+from onceseen_protocol.progress import log
+from onceseen_protocol.settings import Settings
+
+# Gives the path of a file that it has checked.
+Fetch = Callable[[FileRef], Path]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: Model
+    encoder_file: FileRef
+
+
+class Loader:
+    def __init__(self, settings: Settings, engines: Path) -> None:
+        self._threads = settings.threads
+        self._engines = engines
+        self._offered = [] if settings.device == "cpu" else providers.offered_gpu_providers()
+        self.expects_gpu = settings.device == "cuda" or bool(self._offered)
+
+    @cached_property
+    def _gpu_providers(self) -> list[str]:
+        """Proved on a tiny model, so that a node without one never downloads the larger file."""
+        if self.expects_gpu and not self._offered:
+            log.warning("Using the CPU: this ONNX Runtime has no GPU provider. %s", _ADVICE)
+        working = []
+        for provider in self._offered:
+            try:
+                providers.prove(provider)
+                working.append(provider)
+            except OnceseenError as error:
+                _pass_over(provider, error)
+        return working
+
+    def load(
+        self, manifest: Manifest, fetch: Fetch, before: Loaded | None, only: FileRef | None = None
+    ) -> Loaded:
+        """Given `only`, it makes do with that encoder file."""
+        head = OnnxHead(fetch(manifest.head).read_bytes())
+        if before and before.model.manifest.encoder.variants == manifest.encoder.variants:
+            return Loaded(_warmed(manifest, before.model.encoder, head), before.encoder_file)
+        file = manifest.encoder.gpu_file
+        for provider in self._gpu_providers if only in (None, file) else ():
+            # A download that fails is no reason to give up the GPU.
+            path = fetch(file)
+            try:
+                tuning = self._tensorrt(manifest) if provider == providers.TENSORRT else {}
+                encoder = OnnxEncoder(path, self._threads, provider, tuning)
+                return Loaded(_warmed(manifest, encoder, head), file)
+            except OnceseenError as error:
+                _pass_over(provider, error)
+        file = only or manifest.encoder.cpu_file
+        return Loaded(_warmed(manifest, OnnxEncoder(fetch(file), self._threads), head), file)
+
+    def _tensorrt(self, manifest: Manifest) -> dict[str, object]:
+        """TensorRT's own key leaves out the weights, so it would serve an old encoder's engine."""
+        folder = self._engines / manifest.encoder.gpu_file.sha256
+        if not folder.exists():
+            log.info("Building a TensorRT engine. This takes minutes, once for each encoder.")
+            shutil.rmtree(self._engines, ignore_errors=True)
+            folder.mkdir(parents=True)
+        shape = "pixels:1x" + "x".join(map(str, manifest.preprocessing.shape))
+        shapes = {f"trt_profile_{bound}_shapes": shape for bound in ("min", "opt", "max")}
+        return {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder), **shapes}
+
+
+_ADVICE = "'onceseen doctor' says what to install."
+
+
+def _pass_over(provider: str, error: OnceseenError) -> None:
+    log.warning("Not using %s: %s. %s", provider, error, _ADVICE)
+
+
+def _warmed(manifest: Manifest, encoder: OnnxEncoder, head: OnnxHead) -> Model:
+    model = Model(manifest, encoder, head)
+    try:
+        model.classify(np.full(manifest.preprocessing.shape, 127, np.uint8))
+    except Exception as error:  # ONNX Runtime's errors share no other base class.
+        raise OnceseenError(f"Version {manifest.version} does not run ({error})") from error
+    return model
