@@ -6,7 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, edge, endurance, gate, machine, replay, sameness, trainer, training
+from benchmarks import (
+    accuracy,
+    edge,
+    endurance,
+    fleet,
+    gate,
+    images,
+    machine,
+    replay,
+    sameness,
+    sizing,
+    trainer,
+    training,
+)
 from benchmarks.shop import Shop
 
 BENCHMARKS = {
@@ -28,6 +41,9 @@ BENCHMARKS = {
     "kills": endurance.kills,
     "soak": endurance.soak,
     "refusals": endurance.refusals,
+    "fleet": fleet.many_nodes,
+    "sizing": sizing.by_classes,
+    "images": images.installed_and_run,
 }
 
 

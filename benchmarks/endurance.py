@@ -1,15 +1,11 @@
-"""Many deaths, many updates and too much at once. A tiny encoder keeps each update short."""
+"""Many deaths, many updates and too much at once."""
 
-import os
-import subprocess
 import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from pathlib import Path
-from unittest.mock import patch
+from contextlib import closing
 
 import httpx
 import numpy as np
@@ -17,14 +13,13 @@ import psutil
 from PIL import Image
 
 from benchmarks.edge import ask_until
-from benchmarks.machine import peak_megabytes
+from benchmarks.machine import megabytes_in, peak_megabytes
 from benchmarks.row import Row
 from benchmarks.shop import Shop
 from onceseen_protocol.records import LabelledImage
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.streams import open_writer
 from tests.support.crashes import kill_again_and_again
-from tests.support.encoder import write_tiny_encoder
 from tests.support.photos import (
     answers,
     counts,
@@ -43,15 +38,8 @@ _UPDATES = 1000
 _UPDATES_PER_SAMPLE = 20
 
 
-@contextmanager
-def _tiny_home(shop: Shop) -> Iterator[Path]:
-    encoder = write_tiny_encoder(shop.folder() / "tiny")
-    with patch.dict(os.environ, ONCESEEN_ENCODER=str(encoder), ONCESEEN_RELEASE_GATE="false"):
-        yield shop.folder() / "home"
-
-
 def kills(shop: Shop) -> Iterator[Row]:
-    with _tiny_home(shop) as home, shop.broker() as broker:
+    with shop.tiny_home() as home, shop.broker() as broker:
         stream = broker.topic(partitions=3)
         amid_work = kill_again_and_again(stream, home, _KILLS, seed=0)
         ends = [
@@ -69,7 +57,7 @@ def kills(shop: Shop) -> Iterator[Row]:
 
 def soak(shop: Shop) -> Iterator[Row]:
     stop, samples = threading.Event(), []
-    with _tiny_home(shop) as home, shop.broker() as broker, ThreadPoolExecutor() as pool:
+    with shop.tiny_home() as home, shop.broker() as broker, ThreadPoolExecutor() as pool:
         stream, logs = broker.topic(partitions=1), shop.folder()
         teach(home, sealed_digits("first", range(10)))
         with (
@@ -87,7 +75,9 @@ def soak(shop: Shop) -> Iterator[Row]:
                     writer.write([image.to_record(), seal("b")])
                     if number % _UPDATES_PER_SAMPLE == 0:
                         wait_until(lambda n=number: served_version(edge) == n + 1, 600, pause=0.3)
-                        samples.append([*_resources(trainer), *_resources(edge), _megabytes(home)])
+                        samples.append(
+                            [*_resources(trainer), *_resources(edge), megabytes_in(home)]
+                        )
             finally:
                 stop.set()
             versions = sum((each.result() for each in clients), Counter())
@@ -108,12 +98,8 @@ def _resources(started: Background) -> tuple[float, int, int]:
     return process.memory_info().rss / 1e6, process.num_fds(), process.num_threads()
 
 
-def _megabytes(folder: Path) -> float:
-    return int(subprocess.run(["du", "-sb", folder], capture_output=True).stdout.split()[0]) / 1e6
-
-
 def refusals(shop: Shop) -> Iterator[Row]:
-    with _tiny_home(shop) as home:
+    with shop.tiny_home() as home:
         teach(home, sealed_digits("first", range(2)))
     bodies = {
         "A body of 65 MB": bytes(65_000_000),

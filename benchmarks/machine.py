@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +27,10 @@ def describe() -> str:
 def peak_megabytes(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024 / 1e6
+
+
+def megabytes_in(folder: Path) -> float:
+    return int(subprocess.run(["du", "-sb", folder], capture_output=True).stdout.split()[0]) / 1e6
 
 
 def bare_encoder_seconds(encoder: Path, images: Sequence[Pixels]) -> float:

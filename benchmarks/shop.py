@@ -1,5 +1,6 @@
 """The grocery photos, and the homes made from them that several benchmarks need."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -7,11 +8,13 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from onceseen_protocol.images import Pixels, decode
 from onceseen_protocol.models.manifest import Manifest
 from onceseen_protocol.models.store import FolderStore, file_name, read_pointer, read_release
 from tests.support.broker import Broker
+from tests.support.encoder import write_tiny_encoder
 from tests.support.processes import predictions, run
 
 Answers = dict[Path, dict[str, Any]]
@@ -67,6 +70,13 @@ class Shop:
 
     def pixels(self, photos: Iterable[Path]) -> list[Pixels]:
         return [decode(photo.read_bytes(), self.manifest.preprocessing) for photo in photos]
+
+    @contextmanager
+    def tiny_home(self) -> Iterator[Path]:
+        """A tiny encoder keeps each update short."""
+        encoder = write_tiny_encoder(self.folder() / "tiny")
+        with patch.dict(os.environ, ONCESEEN_ENCODER=str(encoder), ONCESEEN_RELEASE_GATE="false"):
+            yield self.folder() / "home"
 
     @contextmanager
     def broker(self) -> Iterator[Broker]:

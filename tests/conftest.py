@@ -3,12 +3,15 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import onceseen
 from tests.support.broker import LIBS, Broker
 from tests.support.encoder import write_tiny_encoder
 from tests.support.photos import write_digits
+from tests.support.processes import TOOLS
+from tests.support.stores import seaweedfs
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,12 +27,20 @@ def need_programs(*names):
         need(shutil.which(name), f"{name} is not installed")
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One for all the processes of a run, so that each encoder is exported once."""
+    own = tmp_path_factory.getbasetemp()
+    of_the_run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    return Path(os.environ.get("TEST_SHARED_FOLDER", of_the_run))
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _test_settings(tmp_path_factory, tiny_encoder):
+def _test_settings(shared_folder, tiny_encoder):
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("ONCESEEN_")]:
+        for name in [name for name in os.environ if name.startswith(("ONCESEEN_", "AWS_"))]:
             patch.delenv(name)
-        patch.setenv("ONCESEEN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ONCESEEN_CACHE_DIR", str(shared_folder / "cache"))
         patch.setenv("ONCESEEN_ENCODER", str(tiny_encoder))
         patch.setenv("COLUMNS", "100")
         yield
@@ -41,8 +52,10 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def tiny_encoder(tmp_path_factory):
-    return write_tiny_encoder(tmp_path_factory.mktemp("encoder") / "tiny")
+def tiny_encoder(shared_folder):
+    folder = shared_folder / "tiny"
+    with FileLock(shared_folder / "tiny.lock"):
+        return folder if folder.exists() else write_tiny_encoder(folder)
 
 
 @pytest.fixture
@@ -99,3 +112,21 @@ def browser():
 @pytest.fixture
 def prometheus_installed():
     need_programs("prometheus", "promtool")
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    need_programs("weed")
+    with seaweedfs(tmp_path_factory.mktemp("s3")) as running:
+        yield running
+
+
+@pytest.fixture
+def nginx_installed():
+    need_programs("nginx")
+
+
+@pytest.fixture(scope="session")
+def deploy_tools_installed():
+    need_programs("docker-compose", "prometheus-alertmanager", "systemd-analyze", "wget")
+    need_programs(TOOLS / "python3.10")

@@ -3,9 +3,11 @@
 set -eu
 cd "$(dirname "$0")"
 
+PATH="$PATH:/usr/sbin"
 missing=""
 for pair in java:default-jre-headless mvn:maven kcat:kcat prometheus:prometheus openssl:openssl git:git \
-    chromium:chromium; do
+    chromium:chromium nginx:nginx-light amtool:prometheus-alertmanager systemd-analyze:systemd \
+    wget:wget; do
     command -v "${pair%%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 
@@ -23,4 +25,16 @@ if command -v mvn >/dev/null && ! cmp -s broker/pom.xml broker/libs/pom.xml; the
     rm -rf broker/libs
     mvn -q -B -f broker/pom.xml dependency:copy-dependencies -DoutputDirectory=libs
     cp broker/pom.xml broker/libs/pom.xml
+fi
+
+# Debian has no S3 server, no Compose 2 and no Python as old as JetPack 6's.
+if [ ! -e tools/installed ]; then
+    if command -v micromamba >/dev/null; then
+        rm -rf tools
+        micromamba create --quiet --yes --prefix "$PWD/tools" --override-channels \
+            --channel conda-forge seaweedfs docker-compose python=3.10
+        touch tools/installed
+    else
+        echo "Some tests will skip. Install micromamba, and run this again." >&2
+    fi
 fi

@@ -9,7 +9,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from onceseen_edge.follower import Follower
-from onceseen_protocol.models import http_store
+from onceseen_edge.poller import Poller
+from onceseen_protocol.models import remote
 from onceseen_protocol.settings import Settings
 from tests.support.photos import digit, sealed_digits, teach
 from tests.support.processes import wait_until
@@ -56,7 +57,7 @@ class Handler(SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def static(home, monkeypatch):
-    monkeypatch.setattr(http_store, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(remote, "PATIENCE_SECONDS", 1)
     teach(home, sealed_digits("a", [0, 1]))
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=home / "models")) as made:
         made.fault, made.part = None, ""
@@ -85,17 +86,18 @@ def test_a_node_keeps_its_version_says_why_and_takes_the_next(
     follower.refresh()
     static.fault, static.part = fault, part
     teach(home, sealed_digits("b", [2]))
-    with follower.following(0.05):
+    with (poller := Poller(follower, 0.05)).running():
         wait_until(lambda: reason in caplog.text, 30)
-        assert follower.failing
+        assert poller.failing
         assert follower.model.predict(digit(0, 0)).version == 1
         static.fault = None
-        wait_until(lambda: follower.model.manifest.version == 2 and not follower.failing)
+        wait_until(lambda: follower.model.manifest.version == 2 and not poller.failing)
+    assert poller.refusals == (part != "current")
 
 
 def test_after_a_reboot_a_node_does_not_wait_for_a_store_that_hangs(static):
     Follower(static.settings).refresh()
     static.fault, follower = "hang", Follower(static.settings)
-    with follower.following(0.05):
+    with (poller := Poller(follower, 0.05)).running():
         wait_until(lambda: follower.model)
-        assert follower.failures == 0
+        assert poller.failures == 0

@@ -1,5 +1,6 @@
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -8,10 +9,13 @@ import pytest
 
 from onceseen_edge import app
 from onceseen_edge.follower import Follower
+from onceseen_edge.poller import Poller
 from onceseen_protocol.server import serving
 from onceseen_protocol.settings import Settings
 from tests.support.photos import digit, sealed_digits, teach
 from tests.support.processes import metrics, predictions, served_version, server, wait_until
+
+LAST_SYNC = ("onceseen_model_last_sync_timestamp_seconds",)
 
 
 @pytest.fixture(scope="module")
@@ -85,12 +89,14 @@ def test_a_node_restarts_with_its_trainer_gone(home, tmp_path):
     teach(home, sealed_digits("first", [0, 1]))
     with server("train", "--home", home, log=tmp_path / "trainer") as trainer:
         with server("serve", "--models", trainer.url, log=tmp_path / "first") as node:
-            wait_until(lambda: served_version(node))
+            wait_until(lambda: metrics(node)[LAST_SYNC] > 0)
+            stopped_at = time.time()
         assert httpx.put(f"{trainer.url}/current.json", content=b"{}").status_code == 405
         assert httpx.get(f"{trainer.url}/%2e%2e/home.db").status_code == 404
     with server("serve", "--models", trainer.url, log=tmp_path / "second") as node:
         node.wait_for("Cannot reach.*Serving version 1")
         assert httpx.post(f"{node.url}/predict", content=digit(1, 0)).json()["label"] == "1"
+        assert stopped_at - 60 < metrics(node)[LAST_SYNC] < stopped_at + 1
 
 
 def test_an_overloaded_node_says_so_and_recovers(learned_home, tmp_path):
@@ -121,7 +127,7 @@ def test_a_stalled_upload_counts_towards_the_memory_limit_until_it_gets_408(
     (follower := Follower(settings, keep_copy=False)).refresh()
     with (
         ThreadPoolExecutor() as workers,
-        serving(app.edge_app(follower, workers, settings), settings, 0) as url,
+        serving(app.edge_app(Poller(follower, 1), workers, settings), settings, 0) as url,
         socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=30) as stalled,
     ):
 

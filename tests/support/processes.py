@@ -15,6 +15,8 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 ONCESEEN = [sys.executable, "-m", "onceseen"]
+TOOLS = Path(__file__).parents[1] / "tools" / "bin"
+os.environ["PATH"] += f":/usr/sbin:{TOOLS}"
 
 
 def environment(**settings):
@@ -102,8 +104,12 @@ def server(*arguments, log, program=ONCESEEN, **settings):
 
 
 def metrics(server):
+    return samples(httpx.get(f"{server.url}/metrics", timeout=60).text)
+
+
+def samples(scrape):
     """By name and label values."""
-    families = text_string_to_metric_families(httpx.get(f"{server.url}/metrics", timeout=60).text)
+    families = text_string_to_metric_families(scrape)
     return {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
 
 

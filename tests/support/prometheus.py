@@ -3,6 +3,7 @@
 import json
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 
 import httpx
 
@@ -26,17 +27,19 @@ def prometheus(folder, **urls_by_job):
         f"--web.listen-address={address}",
     ]
 
-    def query(expression):
-        answer = httpx.get(f"http://{address}/api/v1/query", params={"query": expression}).json()
-        return [(row["metric"], float(row["value"][1])) for row in answer["data"]["result"]]
-
     with background(command, folder / "prometheus.log") as started:
         started.wait_for("Server is ready")
-        yield query
+        yield partial(ask, f"http://{address}")
 
 
-def lint_problems(url):
-    scrape = httpx.get(f"{url}/metrics").text
+def ask(url, expression):
+    """A PromQL query's samples."""
+    answer = httpx.get(f"{url}/api/v1/query", params={"query": expression}).json()
+    assert answer["status"] == "success", (expression, answer)
+    return [(row["metric"], float(row["value"][1])) for row in answer["data"]["result"]]
+
+
+def lint_problems(scrape):
     command = ["promtool", "check", "metrics"]
     done = subprocess.run(command, input=scrape, capture_output=True, text=True)
     return done.stdout + done.stderr

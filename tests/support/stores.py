@@ -2,6 +2,7 @@
 
 import json
 import os
+import uuid
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,15 @@ NGINX_SITE = Path(__file__).parents[2] / "deploy" / "nginx" / "onceseen.conf"
 class S3:
     endpoint: str
     filer: str
+
+    def bucket(self, made=True):
+        name = f"shop-{uuid.uuid4().hex[:8]}"
+        if made:
+            self.make_bucket(name)
+        return name
+
+    def settings(self, keys):
+        return {"s3_endpoint": self.endpoint, **keys}
 
     def make_bucket(self, name):
         httpx.post(f"{self.filer}/buckets/{name}/").raise_for_status()
@@ -44,7 +54,11 @@ def seaweedfs(folder):
         wait_until(lambda: _answers(s3.endpoint))
         s3.make_bucket("public")
         yield s3
+        # It would spend seconds on a graceful stop.
         started.process.kill()
+    for port in ports.values():
+        for socket in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+            socket.unlink()
 
 
 @contextmanager

@@ -69,7 +69,9 @@ def _learning(status: Status) -> list[tuple[str, str, float | None]]:
 def _working(status: Status) -> list[tuple[str, str, float | None]]:
     last, success = status.history[-1] if status.history else None, status.last_success_at
     seconds, made = (last.seconds, last.created_at.timestamp()) if last else (None, None)
+    gap = status.gaps[-1].found_at.timestamp() if status.gaps else None
     return [
+        ("last_gap_timestamp_seconds", "When a stream last lost unread records.", gap),
         ("waiting_images", "Images spooled and not yet learned.", status.waiting_images),
         ("update_held", "1 while the release gate holds an update.", status.held is not None),
         ("failed_batches", "Batches that are set aside.", len(status.failed)),

@@ -1,7 +1,9 @@
 """Where ONNX Runtime runs a model: TensorRT, CUDA or the CPU."""
 
+import io
 import warnings
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,10 @@ def offered_gpu_providers() -> list[str]:
 
 def prove(provider: str) -> None:
     """A build for other GPUs loads, and fails at its first kernel."""
+    if provider != CPU and hasattr(runtime(), "preload_dlls"):
+        # Finds the CUDA libraries that pip installs, and prints which it misses.
+        with redirect_stdout(io.StringIO()):
+            runtime().preload_dlls()
     session = open_session(_SQUARE, 1, provider)
     square = np.arange(64, dtype=np.float32).reshape(8, 8) % 5
     try:
@@ -65,7 +71,7 @@ def open_session(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Specified provider")
             providers = [(provider, dict(tuning)), *later]
-            session = onnxruntime.InferenceSession(model, options, providers)
+            session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=0)
     except Exception as error:
         raise OnceseenError(f"ONNX Runtime cannot load the model ({error})") from error
     # It moves to another provider by itself, at loading or in any run, and only warns.

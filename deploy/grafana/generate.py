@@ -1,0 +1,133 @@
+"""Writes the dashboards. Usage: python -m deploy.grafana.generate"""
+
+from pathlib import Path
+
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
+from deploy.grafana.panels import RATIO, bars, board, curves, figure, rows
+
+FOLDER = Path(__file__).with_name("dashboards")
+
+
+def _trainer(name):
+    return f'onceseen_{name}{{instance="$trainer"}}'
+
+
+def _learning():
+    m = _trainer
+    # Every comparison with NaN is false, so ">= -1" leaves out what is not measured.
+    panels = [
+        figure("Version", "The newest model.", m("model_version")),
+        figure("Classes", "Classes learned.", m("classes")),
+        figure("Accuracy", "On all probe images.", m("accuracy_ratio"), RATIO),
+        figure("Forgetting", "Old classes' mean drop.", m("forgetting_ratio"), RATIO),
+        figure("Probe", "Only eval gives true figures.", m("probe_info"), label="probe"),
+        figure("Probe images", "What the figures rest on.", m("probe_images")),
+        figure("Release gate", "A held update waits for 'onceseen accept' or 'discard'.",
+               m("update_held"), red_from=1, words=["open", "held"]),
+        figure("Last success", "Since it last dealt with a batch, or had nothing to do.",
+               f"time() - {m('last_success_timestamp_seconds')}", "s", red_from=3600),
+        curves("Accuracy", "Choosing among all classes learned so far.", {
+            "all classes": m("accuracy_ratio"),
+            "worst class": m("worst_class_accuracy_ratio"),
+            "mean over updates": m("average_incremental_accuracy_ratio"),
+        }, RATIO, in_steps=True),
+        curves("Forgetting", "A class's best earlier accuracy, minus its accuracy now.", {
+            "mean": m("forgetting_ratio"),
+            "worst class": m("worst_class_forgetting_ratio"),
+            "budget for the mean": m("forgetting_budget_ratio"),
+        }, RATIO, in_steps=True),
+        bars("Most forgotten classes", "Send more photos of these.",
+             f"sort_desc(topk(10, {m('class_forgetting_ratio')} >= -1))", "{{class}}"),
+        bars("Least accurate classes", "'onceseen evaluate' shows what they are mistaken for.",
+             f"sort(bottomk(10, {m('class_accuracy_ratio')} >= -1))", "{{class}}"),
+        bars("Most forgotten batches", "By the classes that each introduced.",
+             f"sort_desc(topk(10, {m('batch_forgetting_ratio')} >= -1))", "{{batch}}"),
+        curves("Backlog", "What is not learned yet.", {
+            "unread in the stream": m("stream_lag_records"),
+            "waiting in the spool": m("waiting_images"),
+        }, width=8),
+        curves("Images by outcome", "In the last hour. 'onceseen status' explains skips.",
+               {"{{outcome}}": f"increase({m('records_total')}[1h])"}, width=8),
+        curves("Time per step", "Of the newest update.",
+               {"{{step}}": m("step_duration_seconds")}, "s", width=8, in_steps=True),
+        rows("Gate findings", "In the held update, or else in the newest one.",
+             f"max by (kind, class, rival) ({m('gate_finding_ratio')})", "share", RATIO),
+        _alerts('instance="$trainer"'),
+    ]  # fmt: skip
+    return board("learning", "learning", "trainer", "onceseen_trainer_info", False, panels)
+
+
+def _fleet():
+    chosen = 'job="onceseen-edge", instance=~"$node"'
+
+    def m(name, *more):
+        return f"onceseen_{name}{{{', '.join([chosen, *more])}}}"
+
+    def rate(name, *more, by="instance"):
+        return f"sum by ({by}) (rate({m(name, *more)}[$__rate_interval]))"
+
+    def quantile(share, name, by="instance, le"):
+        return f"histogram_quantile({share}, {rate(f'prediction_{name}_bucket', by=by)})"
+
+    def unknown_share(by):
+        unknown = rate("predictions_total", 'verdict="unknown"', by=by)
+        return f"{unknown} / {rate('predictions_total', by=by)}"
+
+    behind = (
+        f"sum((onceseen:node_version{{{chosen}}} < bool on (home) group_left () "
+        f"onceseen:trainer_version) unless on (job, instance) onceseen_model_pinned == 1)"
+    )
+    facts = f"{m('model_version')} * on (job, instance) group_left (provider, release) "
+    panels = [
+        figure("Nodes up", "Those that answer Prometheus.", f"sum(up{{{chosen}}})"),
+        figure("Nodes down", "Those that do not.", f"sum(1 - up{{{chosen}}})", red_from=1),
+        figure("Behind", "Not pinned, and not on their trainer's newest version.",
+               f"{behind} or vector(0)", red_from=1),
+        figure("Cannot sync", "The node's log says why.",
+               f"sum({m('model_sync_failing')})", red_from=1),
+        figure("Fell back to CPU", "Run 'onceseen doctor' on these.",
+               f"sum({m('model_cpu_fallback')})", red_from=1),
+        figure("Answers", "Over all nodes.", rate("predictions_total", by=""), "reqps"),
+        figure("Latency", "The 95th percentile.", quantile(0.95, "duration_seconds", "le"), "s"),
+        figure("Unknown", "Answers that match no class.", unknown_share(""), RATIO),
+        rows("Nodes", "What each serves, and what really runs it.",
+             f"max by (instance, provider, release) ({facts}onceseen_node_info)", "version"),
+        _alerts(chosen),
+        curves("Version served", "A flat line under a rising one is a node that is behind.", {
+            "{{instance}}": m("model_version"), "trainer": "onceseen:trainer_version",
+        }, in_steps=True),
+        curves("Time since the last sync", "Since each node last knew that it was up to date.",
+               {"{{instance}}": f"time() - {m('model_last_sync_timestamp_seconds')}"}, "s"),
+        curves("Answers", "Per second.", {"{{instance}}": rate("predictions_total")}, "reqps"),
+        curves("Latency", "The 95th percentile, from an image's arrival to its answer.",
+               {"{{instance}}": quantile(0.95, "duration_seconds")}, "s"),
+        curves("Unknown rate", "A rise means a new product, or a moved or dirty camera.",
+               {"{{instance}}": unknown_share("instance")}, RATIO),
+        curves("Confidence", "The median answer's.",
+               {"{{instance}}": quantile(0.5, "confidence_ratio")}, RATIO),
+        curves("Refused requests", "400 is a bad image, and 503 a busy node.",
+               {"{{code}}": rate("refused_requests_total", by="code")}, "reqps"),
+        curves("Swaps and refusals", "Versions in the last hour, over all nodes.", {
+            "swapped in": f"sum(increase({m('model_swaps_total')}[1h]))",
+            "refused": f"sum(increase({m('model_refusals_total')}[1h]))",
+        }),
+    ]  # fmt: skip
+    return board("fleet", "fleet", "node", 'up{job="onceseen-edge"}', True, panels)
+
+
+def _alerts(chosen):
+    firing = f'ALERTS{{alertname=~"Onceseen.*", {chosen}}}'
+    query = f"max by (alertname, alertstate, instance) ({firing})"
+    return rows("Alerts", "docs/runbook.md says what to do about each.", query)
+
+
+def dashboards():
+    encoder = JSONEncoder(sort_keys=True, indent=1)
+    boards = {"learning.json": _learning(), "fleet.json": _fleet()}
+    return {name: encoder.encode(made) + "\n" for name, made in boards.items()}
+
+
+if __name__ == "__main__":
+    for name, text in dashboards().items():
+        (FOLDER / name).write_text(text)

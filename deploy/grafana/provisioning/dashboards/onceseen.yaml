@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: Onceseen
+    type: file
+    options: { path: /etc/onceseen/dashboards }

@@ -1,0 +1,221 @@
+# promtool test rules alerts.test.yml
+rule_files: [alerts.yml]
+
+tests:
+  - name: Each trainer has its own budget
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_forgetting_ratio{instance="a"}', values: 0.05x10 0.25x10 }
+      - { series: 'onceseen_forgetting_budget_ratio{instance="a"}', values: 0.1x21 }
+      - { series: 'onceseen_forgetting_ratio{instance="lenient"}', values: 0.25x21 }
+      - { series: 'onceseen_forgetting_budget_ratio{instance="lenient"}', values: 0.3x21 }
+    alert_rule_test:
+      - { eval_time: 10m, alertname: OnceseenForgettingOverBudget, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: OnceseenForgettingOverBudget
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a has forgotten 25%
+              runbook: docs/runbook.md#onceseenforgettingoverbudget
+
+  - name: An empty home, or a few small classes, need no measure
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_classes{instance="a"}', values: 0x90 10x90 }
+      - { series: 'onceseen_unmeasured_classes{instance="a"}', values: 0x90 10x90 }
+      - { series: 'onceseen_classes{instance="b"}', values: 10x180 }
+      - { series: 'onceseen_unmeasured_classes{instance="b"}', values: 2x180 }
+    alert_rule_test:
+      - { eval_time: 80m, alertname: OnceseenForgettingNotMeasured, exp_alerts: [] }
+      - eval_time: 170m
+        alertname: OnceseenForgettingNotMeasured
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a cannot measure most of its classes
+              runbook: docs/runbook.md#onceseenforgettingnotmeasured
+
+  - name: A held update
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_update_held{instance="a"}', values: 0x10 1x10 }
+    alert_rule_test:
+      - { eval_time: 10m, alertname: OnceseenUpdateHeld, exp_alerts: [] }
+      - eval_time: 15m
+        alertname: OnceseenUpdateHeld
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a holds an update back, and later batches wait
+              runbook: docs/runbook.md#onceseenupdateheld
+
+  - name: A batch that is set aside
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_failed_batches{instance="a"}', values: 0x10 2x10 }
+    alert_rule_test:
+      - { eval_time: 10m, alertname: OnceseenBatchFailed, exp_alerts: [] }
+      - eval_time: 15m
+        alertname: OnceseenBatchFailed
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a could not learn a batch
+              runbook: docs/runbook.md#onceseenbatchfailed
+
+  - name: A restart is no outage for a trainer
+    interval: 1m
+    input_series:
+      - { series: 'up{instance="a", job="onceseen-trainer"}', values: 1 0x2 1x6 0x10 }
+      - { series: 'up{instance="b", job="onceseen-edge"}', values: 1 0x2 1x6 0x10 }
+    alert_rule_test:
+      - { eval_time: 3m, alertname: OnceseenTrainerDown, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: OnceseenTrainerDown
+        exp_alerts:
+          - exp_labels: { instance: a, job: onceseen-trainer, severity: critical }
+            exp_annotations:
+              summary: The trainer a does not answer
+              runbook: docs/runbook.md#onceseentrainerdown
+
+  - name: Nor is it for a node
+    interval: 1m
+    input_series:
+      - { series: 'up{instance="a", job="onceseen-trainer"}', values: 1 0x2 1x6 0x10 }
+      - { series: 'up{instance="b", job="onceseen-edge"}', values: 1 0x2 1x6 0x10 }
+    alert_rule_test:
+      - { eval_time: 3m, alertname: OnceseenNodeDown, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: OnceseenNodeDown
+        exp_alerts:
+          - exp_labels: { instance: b, job: onceseen-edge, severity: critical }
+            exp_annotations:
+              summary: The node b does not answer
+              runbook: docs/runbook.md#onceseennodedown
+
+  - name: A fault that lasts
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_fault{instance="a", cause="publish"}', values: 0 1x2 0x6 1x10 }
+    alert_rule_test:
+      - { eval_time: 3m, alertname: OnceseenTrainerFault, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: OnceseenTrainerFault
+        exp_alerts:
+          - exp_labels: { instance: a, cause: publish, severity: critical }
+            exp_annotations:
+              summary: a has a publish fault
+              runbook: docs/runbook.md#onceseentrainerfault
+
+  - name: An idle trainer is not stalled
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_last_success_timestamp_seconds{instance="a"}', values: 0+60x30 1800x90 }
+      - { series: 'onceseen_last_success_timestamp_seconds{instance="idle"}', values: 0+60x121 }
+    alert_rule_test:
+      - { eval_time: 80m, alertname: OnceseenTrainerStalled, exp_alerts: [] }
+      - eval_time: 110m
+        alertname: OnceseenTrainerStalled
+        exp_alerts:
+          - exp_labels: { instance: a, severity: critical }
+            exp_annotations:
+              summary: a has got nothing done for an hour
+              runbook: docs/runbook.md#onceseentrainerstalled
+
+  - name: A loss shows from the first scrape, for a day
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_last_gap_timestamp_seconds{instance="a"}', values: _x9 600x1500 }
+    alert_rule_test:
+      - { eval_time: 1470m, alertname: OnceseenRecordsLost, exp_alerts: [] }
+      - eval_time: 10m
+        alertname: OnceseenRecordsLost
+        exp_alerts:
+          - exp_labels: { instance: a, severity: critical }
+            exp_annotations:
+              summary: Images expired before a read them
+              runbook: docs/runbook.md#onceseenrecordslost
+
+  - name: Pinned nodes, nodes that keep up and those of other trainers are not behind
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_model_version{instance="trainer"}', values: 10+1x30 }
+      - { series: 'onceseen_trainer_info{instance="trainer", home="h"}', values: 1x30 }
+      - { series: 'onceseen_model_version{instance="other-trainer"}', values: 2x30 }
+      - { series: 'onceseen_trainer_info{instance="other-trainer", home="other"}', values: 1x30 }
+      - { series: 'onceseen_model_version{instance="stuck"}', values: 10x30 }
+      - { series: 'onceseen_node_info{instance="stuck", home="h"}', values: 1x30 }
+      - { series: 'onceseen_model_pinned{instance="stuck"}', values: 0x30 }
+      - { series: 'onceseen_model_version{instance="empty"}', values: 0x30 }
+      - { series: 'onceseen_node_info{instance="empty", home=""}', values: 1x30 }
+      - { series: 'onceseen_model_pinned{instance="empty"}', values: 0x30 }
+      - { series: 'onceseen_model_version{instance="keeping-up"}', values: 9+1x30 }
+      - { series: 'onceseen_node_info{instance="keeping-up", home="h"}', values: 1x30 }
+      - { series: 'onceseen_model_pinned{instance="keeping-up"}', values: 0x30 }
+      - { series: 'onceseen_model_version{instance="pinned"}', values: 3x30 }
+      - { series: 'onceseen_node_info{instance="pinned", home="h"}', values: 1x30 }
+      - { series: 'onceseen_model_pinned{instance="pinned"}', values: 1x30 }
+      - { series: 'onceseen_model_version{instance="elsewhere"}', values: 2x30 }
+      - { series: 'onceseen_node_info{instance="elsewhere", home="other"}', values: 1x30 }
+      - { series: 'onceseen_model_pinned{instance="elsewhere"}', values: 0x30 }
+    alert_rule_test:
+      - { eval_time: 8m, alertname: OnceseenNodeBehind, exp_alerts: [] }
+      - eval_time: 25m
+        alertname: OnceseenNodeBehind
+        exp_alerts:
+          - exp_labels: { instance: stuck, home: h, severity: warning }
+            exp_annotations:
+              summary: stuck still serves version 10
+              runbook: docs/runbook.md#onceseennodebehind
+          - exp_labels: { instance: empty, severity: warning }
+            exp_annotations:
+              summary: empty still serves version 0
+              runbook: docs/runbook.md#onceseennodebehind
+
+  - name: A store that stays away
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_model_sync_failing{instance="a"}', values: 1x5 0x4 1x20 }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: OnceseenNodeCannotSync, exp_alerts: [] }
+      - eval_time: 25m
+        alertname: OnceseenNodeCannotSync
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a cannot take what its store offers
+              runbook: docs/runbook.md#onceseennodecannotsync
+
+  - name: A lost GPU
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_model_cpu_fallback{instance="a"}', values: 0x10 1x10 }
+    alert_rule_test:
+      - { eval_time: 10m, alertname: OnceseenNodeOnCpu, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: OnceseenNodeOnCpu
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a has fallen back from its GPU to the CPU
+              runbook: docs/runbook.md#onceseennodeoncpu
+
+  - name: A jump, and not a steady share or a handful of images
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_predictions_total{instance="a", verdict="known"}', values: 0+19x120 2290+10x60 }
+      - { series: 'onceseen_predictions_total{instance="a", verdict="unknown"}', values: 0+1x120 130+10x60 }
+      - { series: 'onceseen_predictions_total{instance="always-high", verdict="known"}', values: 0+10x181 }
+      - { series: 'onceseen_predictions_total{instance="always-high", verdict="unknown"}', values: 0+10x181 }
+      - { series: 'onceseen_predictions_total{instance="quiet", verdict="known"}', values: 0+1x120 120x60 }
+      - { series: 'onceseen_predictions_total{instance="quiet", verdict="unknown"}', values: 0x120 1+1x60 }
+    alert_rule_test:
+      - { eval_time: 120m, alertname: OnceseenUnknownsJumped, exp_alerts: [] }
+      - eval_time: 165m
+        alertname: OnceseenUnknownsJumped
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a calls 50% of what it sees unknown
+              runbook: docs/runbook.md#onceseenunknownsjumped

@@ -1,0 +1,126 @@
+# docs/runbook.md has a section for each alert, and alerts.test.yml its cases.
+groups:
+  - name: onceseen
+    rules:
+      # A node is compared with its own trainer, so one Prometheus can watch several.
+      - record: onceseen:trainer_version
+        expr: max by (home) (onceseen_model_version * on (job, instance) group_left (home) onceseen_trainer_info)
+      - record: onceseen:node_version
+        expr: onceseen_model_version * on (job, instance) group_left (home) onceseen_node_info
+
+      - alert: OnceseenForgettingOverBudget
+        expr: onceseen_forgetting_ratio > onceseen_forgetting_budget_ratio
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has forgotten {{ $value | humanizePercentage }}"
+          runbook: docs/runbook.md#onceseenforgettingoverbudget
+
+      - alert: OnceseenForgettingNotMeasured
+        expr: onceseen_unmeasured_classes > onceseen_classes / 2
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot measure most of its classes"
+          runbook: docs/runbook.md#onceseenforgettingnotmeasured
+
+      - alert: OnceseenUpdateHeld
+        expr: onceseen_update_held == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} holds an update back, and later batches wait"
+          runbook: docs/runbook.md#onceseenupdateheld
+
+      - alert: OnceseenBatchFailed
+        expr: onceseen_failed_batches > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} could not learn a batch"
+          runbook: docs/runbook.md#onceseenbatchfailed
+
+      - alert: OnceseenTrainerDown
+        expr: up{job="onceseen-trainer"} == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The trainer {{ $labels.instance }} does not answer"
+          runbook: docs/runbook.md#onceseentrainerdown
+
+      - alert: OnceseenTrainerFault
+        expr: onceseen_fault == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has a {{ $labels.cause }} fault"
+          runbook: docs/runbook.md#onceseentrainerfault
+
+      # Raise the hour above your longest batch, and above the period of a scheduled run.
+      - alert: OnceseenTrainerStalled
+        expr: time() - onceseen_last_success_timestamp_seconds > 3600
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has got nothing done for an hour"
+          runbook: docs/runbook.md#onceseentrainerstalled
+
+      # increase() would miss the usual case: a loss that is found on starting after days away.
+      - alert: OnceseenRecordsLost
+        expr: time() - onceseen_last_gap_timestamp_seconds < 86400
+        labels: { severity: critical }
+        annotations:
+          summary: "Images expired before {{ $labels.instance }} read them"
+          runbook: docs/runbook.md#onceseenrecordslost
+
+      - alert: OnceseenNodeDown
+        expr: up{job="onceseen-edge"} == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The node {{ $labels.instance }} does not answer"
+          runbook: docs/runbook.md#onceseennodedown
+
+      # While batches keep coming, a healthy node is often one version behind the newest.
+      - alert: OnceseenNodeBehind
+        expr: |
+          (
+            onceseen:node_version < on (home) group_left () (onceseen:trainer_version offset 5m)
+            or onceseen:node_version == 0 and on () (onceseen:trainer_version offset 5m > 0)
+          )
+          unless on (job, instance) onceseen_model_pinned == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} still serves version {{ $value }}"
+          runbook: docs/runbook.md#onceseennodebehind
+
+      - alert: OnceseenNodeCannotSync
+        expr: onceseen_model_sync_failing == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot take what its store offers"
+          runbook: docs/runbook.md#onceseennodecannotsync
+
+      - alert: OnceseenNodeOnCpu
+        expr: onceseen_model_cpu_fallback == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has fallen back from its GPU to the CPU"
+          runbook: docs/runbook.md#onceseennodeoncpu
+
+      # Twenty points above the day before, on at least 50 images.
+      - alert: OnceseenUnknownsJumped
+        expr: |
+          sum without (verdict) (increase(onceseen_predictions_total{verdict="unknown"}[30m]))
+            / (sum without (verdict) (increase(onceseen_predictions_total[30m])) >= 50)
+          > 0.2 +
+          sum without (verdict) (increase(onceseen_predictions_total{verdict="unknown"}[1d] offset 1h))
+            / sum without (verdict) (increase(onceseen_predictions_total[1d] offset 1h))
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} calls {{ $value | humanizePercentage }} of what it sees unknown"
+          runbook: docs/runbook.md#onceseenunknownsjumped

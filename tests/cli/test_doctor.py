@@ -1,0 +1,82 @@
+import json
+import shutil
+import sys
+from collections import namedtuple
+
+import pytest
+
+from onceseen.doctor import examine
+from onceseen_protocol.models import providers
+from onceseen_protocol.settings import load_settings
+from tests.support.photos import sealed_digits, teach, write
+from tests.support.processes import free_port, run
+from tests.support.stores import READER, WRITER
+
+
+def troubles(**settings):
+    found = [each for each in examine(load_settings(**settings)) if each[1].result != "ok"]
+    assert all(finding.fix for _, finding in found)
+    return [f"{each.result} {check}: {each.detail} {each.fix}" for check, each in found]
+
+
+def test_a_sound_trainer_passes_every_check(broker, s3, learned_home):
+    write(stream := broker.topic(), sealed_digits("a", [0]))
+    settings = s3.settings(WRITER) | {"publish_to": f"s3://{s3.bucket()}"}
+    done = run("doctor", "--home", learned_home, "--from", stream, "--json", **settings)
+    checks = json.loads(done.stdout)["checks"]
+    assert {each["result"] for each in checks if each["check"] != "disk"} == {"ok"}
+    assert len({each["check"] for each in checks}) == 8
+    assert "signature matches" in done.stdout
+
+
+def test_a_failure_is_printed_with_its_fix_and_the_other_checks_go_on(learned_home):
+    stream = f"kafka://127.0.0.1:{free_port()}/images"
+    arguments = "doctor", "--from", stream, "--models", learned_home
+    report = run(*arguments, succeeds=False, kafka_timeout_seconds=0.3).stdout
+    assert "Fix: Check the address, that the broker runs" in report
+    assert "is whole, and runs" in report
+    assert "1 failure" in report
+
+
+def test_a_topic_that_loses_or_hoards_images_or_refuses_photos(broker):
+    stream = broker.topic()
+    configs = {"retention.ms": "-1", "cleanup.policy": "compact", "max.message.bytes": "50000"}
+    with broker.admin() as admin:
+        layout = {"num_partitions": 1, "replication_factor": 1, "configs": configs}
+        admin.create_topics({stream.rpartition("/")[2]: layout}, wait_for_metadata=True)
+    report = "\n".join(troubles(stream=stream, models="nothing"))
+    for fix in ("retention.ms=604800000", "cleanup.policy=delete", "max.message.bytes=1048588"):
+        assert f"--add-config {fix}" in report
+    assert "Did you mean" in troubles(stream=stream[:-1], models="nothing")[0]
+
+
+def test_a_wrong_key_a_damaged_file_and_a_bucket_that_cannot_be_written(learned_home, home, s3):
+    teach(home, sealed_digits("a", [0]))
+    (line,) = troubles(models=str(learned_home), public_key_file=home / "public-key.pem")
+    assert "not signed by the trainer" in line
+    (line,) = troubles(home=home, publish_to=f"s3://{s3.bucket()}", **s3.settings(READER))
+    assert line.startswith("fail publishing")
+    next((home / "models" / "files").iterdir()).write_bytes(b"")
+    (line,) = troubles(home=home)
+    assert "checksum" in line
+
+
+@pytest.mark.parametrize(
+    ("offered", "device", "expected"),
+    [
+        ([], "cuda", "fail providers: This ONNX Runtime has no GPU provider"),
+        ([providers.CUDA], "cuda", "fail providers: CUDAExecutionProvider"),
+        ([providers.CUDA], "auto", "warn providers: CUDAExecutionProvider"),
+    ],
+)
+def test_a_node_whose_gpu_does_not_work(offered, device, expected, monkeypatch):
+    monkeypatch.setattr(providers, "offered_gpu_providers", lambda: offered)
+    assert troubles(models="nothing", device=device)[0].startswith(expected)
+
+
+def test_a_full_disk_and_a_runtime_that_does_not_import(monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(10**8))
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    report = "\n".join(troubles(models="nothing"))
+    assert "fail disk: 0.1 GB free" in report
+    assert "numpy<2" in report
