@@ -1,4 +1,4 @@
-"""Many nodes on one store. Each is a node's real follower and poller, as a thread of one process."""
+"""Many nodes on one store. Each is a real follower and poller, in a thread of one process."""
 
 import socket
 import threading

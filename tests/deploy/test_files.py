@@ -75,7 +75,7 @@ def test_the_units_verify_and_their_commands_and_settings_make_a_fleet(learned_h
         text = re.sub(r"/(etc|var/lib)/onceseen", str(tmp_path), text)
         # The settings that are commented out must be real ones too.
         key = str(learned_home / "public-key.pem")
-        text = text.replace(str(tmp_path / "public-key.pem"), key)
+        text = text.replace(str(tmp_path / "public-key.pem"), key).replace("...", "t" * 16)
         Path(f"all-{file.name}").write_text(re.sub(r"^# (?=\w+ = )", "", text, flags=re.M))
         Path(file.name).write_text(text)
         if file.suffix == ".service":
