@@ -60,7 +60,7 @@ services:
       - path: trainer.env
         required: false
     environment:
-      ONCESEEN_STREAM: kafka://kafka:19092/images
+      ONCESEEN_STREAM: ${STREAM:-kafka://kafka:19092/images}
       ONCESEEN_KAFKA_CREATE_TOPIC: "true"
       ONCESEEN_PORT: 8001
       ONCESEEN_TOKEN: ${FLEET_TOKEN:-}
@@ -108,6 +108,9 @@ services:
       - --storage.tsdb.retention.time=400d
       - --storage.tsdb.retention.size=5GB
       - --web.listen-address=0.0.0.0:9090
+    # Compose does not notice a change in a config, and this makes it start Prometheus anew.
+    environment:
+      FLEET_TOKEN: ${FLEET_TOKEN:-}
     configs:
       - { source: token, target: /run/onceseen-token }
     ports: ["127.0.0.1:9090:9090"]

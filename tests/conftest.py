@@ -10,7 +10,7 @@ import onceseen
 from tests.support.broker import LIBS, Broker
 from tests.support.encoder import write_tiny_encoder
 from tests.support.photos import write_digits
-from tests.support.processes import TOOLS
+from tests.support.processes import TOOLS, server
 from tests.support.stores import seaweedfs
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -130,3 +130,11 @@ def nginx_installed():
 def deploy_tools_installed():
     need_programs("docker-compose", "prometheus-alertmanager", "systemd-analyze", "wget")
     need_programs(TOOLS / "python3.10")
+
+
+@pytest.fixture(scope="module")
+def edge(learned_home, tmp_path_factory):
+    log = tmp_path_factory.mktemp("edge") / "log"
+    with server("serve", "--home", learned_home, log=log) as node:
+        node.wait_for("Serving version")
+        yield node

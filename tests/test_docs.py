@@ -17,19 +17,10 @@ from onceseen_trainer.methods import METHODS
 from onceseen_trainer.replay.sources.named import NAMED
 from onceseen_trainer.report.results import Run
 from tests.support.lessons import Pupil
+from tests.support.manual import ROOT, example, page
 from tests.support.photos import counts, digit, drain
 from tests.support.processes import server
 from tests.support.replays import replay
-
-ROOT = Path(__file__).parents[1]
-
-
-def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text()
-
-
-def example(name, language):
-    return re.findall(rf"```{language}\n(.*?)```", page(name), re.S)[0]
 
 
 def first_column(name):
@@ -111,3 +102,9 @@ def test_a_config_file_replays(path, digits):
     few = {"tasks": 1, "images_per_class": 1, "test_images_per_class": 1}
     runs = replay(digits, method=method, seeds=[1], settings={"config": path, "epochs": 1}, **few)
     assert [run.method for run in runs] == method.split(",")
+
+
+def test_the_tritonclient_example(edge, capsys):
+    Path("photo.jpg").write_bytes(digit(7, 0))
+    exec(example("clients", "python").replace("127.0.0.1:8000", edge.url.partition("//")[2]), {})
+    assert capsys.readouterr().out.startswith("7 ")

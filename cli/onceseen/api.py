@@ -1,7 +1,7 @@
 """The Python API. An argument left as None falls back to ONCESEEN_* and the config file."""
 
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from onceseen.extras import require_trainer
@@ -124,13 +124,19 @@ class Predictor:
 
 def loaded_follower(settings: Settings) -> Follower:
     follower = Follower(settings, keep_copy=False)
-    try:
+    with advising_to_learn():
         follower.refresh()
+    return follower
+
+
+@contextmanager
+def advising_to_learn() -> Iterator[None]:
+    try:
+        yield
     except NoModelError as error:
         raise OnceseenError(
             f"{error} Run 'onceseen learn FOLDER' first, or name a store with --models."
         ) from None
-    return follower
 
 
 def _writer(settings: Settings) -> Writer:

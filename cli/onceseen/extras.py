@@ -1,4 +1,4 @@
-"""The base install leaves out what only a trainer needs."""
+"""The base install leaves out what only some machines need."""
 
 from importlib.util import find_spec
 
@@ -13,3 +13,8 @@ def has_trainer() -> bool:
 def require_trainer() -> None:
     if not has_trainer():
         raise OnceseenError("This needs the trainer extra: pip install 'onceseen[trainer]'")
+
+
+def require(extra: str, module: str) -> None:
+    if not find_spec(module):
+        raise OnceseenError(f"This needs the {extra} extra: pip install 'onceseen[{extra}]'")

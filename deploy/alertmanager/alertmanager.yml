@@ -11,7 +11,7 @@ receivers:
     #     from: onceseen@example.com
     #     smarthost: mail.example.com:587
     #     auth_username: onceseen@example.com
-    #     auth_password: secret
+    #     auth_password_file: /etc/alertmanager/password
     # webhook_configs:
     #   - url: https://chat.example.com/hook
 

@@ -113,6 +113,7 @@ tests:
     input_series:
       - { series: 'onceseen_last_success_timestamp_seconds{instance="a"}', values: 0+60x30 1800x90 }
       - { series: 'onceseen_last_success_timestamp_seconds{instance="idle"}', values: 0+60x121 }
+      - { series: 'onceseen_last_success_timestamp_seconds{instance="never"}', values: _x40 NaN+0x80 }
     alert_rule_test:
       - { eval_time: 80m, alertname: OnceseenTrainerStalled, exp_alerts: [] }
       - eval_time: 110m
@@ -121,6 +122,10 @@ tests:
           - exp_labels: { instance: a, severity: critical }
             exp_annotations:
               summary: a has got nothing done for an hour
+              runbook: docs/runbook.md#onceseentrainerstalled
+          - exp_labels: { instance: never, severity: critical }
+            exp_annotations:
+              summary: never has got nothing done for an hour
               runbook: docs/runbook.md#onceseentrainerstalled
 
   - name: A loss shows from the first scrape, for a day

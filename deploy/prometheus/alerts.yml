@@ -58,7 +58,11 @@ groups:
 
       # Raise the hour above your longest batch, and above the period of a scheduled run.
       - alert: OnceseenTrainerStalled
-        expr: time() - onceseen_last_success_timestamp_seconds > 3600
+        # It is NaN, and so unequal to itself, until the first success.
+        expr: |
+          time() - onceseen_last_success_timestamp_seconds > 3600
+          or onceseen_last_success_timestamp_seconds != onceseen_last_success_timestamp_seconds
+            and onceseen_last_success_timestamp_seconds offset 1h
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -86,7 +90,8 @@ groups:
         expr: |
           (
             onceseen:node_version < on (home) group_left () (onceseen:trainer_version offset 5m)
-            or onceseen:node_version == 0 and on () (onceseen:trainer_version offset 5m > 0)
+            or (onceseen:node_version unless on (home) max_over_time(onceseen:trainer_version[1d]))
+              and on () (onceseen:trainer_version offset 5m > 0)
           )
           unless on (job, instance) onceseen_model_pinned == 1
         for: 5m

@@ -127,7 +127,9 @@ class Follower:
                 copy.keep_only(copy.versions(), [*self.model.manifest.files, *manifest.files])
             loaded = self._loader.load(manifest, fetch, self._loaded, only)
             # The encoder may be in memory and gone from the copy.
-            fetch(loaded.encoder_file)
+            copy.add_file(
+                loaded.encoder_file, read_file(source, loaded.encoder_file), recheck=False
+            )
             copy.publish(release)
             copy.keep_only([manifest.version], [loaded.encoder_file, manifest.head])
         return loaded

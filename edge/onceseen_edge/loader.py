@@ -12,7 +12,7 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import FileRef
 from onceseen_protocol.models import providers
 from onceseen_protocol.models.manifest import Manifest
-from onceseen_protocol.models.runtime import Model, OnnxEncoder, OnnxHead
+from onceseen_protocol.models.runtime import Floats, Model, OnnxEncoder, OnnxHead
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 
@@ -24,6 +24,8 @@ Fetch = Callable[[FileRef], Path]
 class Loaded:
     model: Model
     encoder_file: FileRef
+    # Of a grey image. It tries out a new head, and takes no turn on the encoder from a request.
+    blank: Floats
 
 
 class Loader:
@@ -53,7 +55,7 @@ class Loader:
         """Given `only`, it makes do with that encoder file."""
         head = OnnxHead(fetch(manifest.head).read_bytes())
         if before and before.model.manifest.encoder.variants == manifest.encoder.variants:
-            return Loaded(_warmed(manifest, before.model.encoder, head), before.encoder_file)
+            return _tried(Model(manifest, before.model.encoder, head), before.encoder_file, before)
         file = manifest.encoder.gpu_file
         for provider in self._gpu_providers if only in (None, file) else ():
             # A download that fails is no reason to give up the GPU.
@@ -61,11 +63,11 @@ class Loader:
             try:
                 tuning = self._tensorrt(manifest) if provider == providers.TENSORRT else {}
                 encoder = OnnxEncoder(path, self._threads, provider, tuning)
-                return Loaded(_warmed(manifest, encoder, head), file)
+                return _tried(Model(manifest, encoder, head), file)
             except OnceseenError as error:
                 _pass_over(provider, error)
         file = only or manifest.encoder.cpu_file
-        return Loaded(_warmed(manifest, OnnxEncoder(fetch(file), self._threads), head), file)
+        return _tried(Model(manifest, OnnxEncoder(fetch(file), self._threads), head), file)
 
     def _tensorrt(self, manifest: Manifest) -> dict[str, object]:
         """TensorRT's own key leaves out the weights, so it would serve an old encoder's engine."""
@@ -86,10 +88,14 @@ def _pass_over(provider: str, error: OnceseenError) -> None:
     log.warning("Not using %s: %s. %s", provider, error, _ADVICE)
 
 
-def _warmed(manifest: Manifest, encoder: OnnxEncoder, head: OnnxHead) -> Model:
-    model = Model(manifest, encoder, head)
+def _tried(model: Model, file: FileRef, before: Loaded | None = None) -> Loaded:
+    preprocessing = model.manifest.preprocessing
     try:
-        model.classify(np.full(manifest.preprocessing.shape, 127, np.uint8))
+        if before and before.model.manifest.preprocessing == preprocessing:
+            blank = before.blank
+        else:
+            blank = model.encoder.embed(np.full(preprocessing.shape, 127, np.uint8))
+        model.judge(blank)
     except Exception as error:  # ONNX Runtime's errors share no other base class.
-        raise OnceseenError(f"Version {manifest.version} does not run ({error})") from error
-    return model
+        raise OnceseenError(f"Version {model.manifest.version} does not run ({error})") from error
+    return Loaded(model, file, blank)

@@ -42,7 +42,7 @@ class EdgeMetrics(Collector):
         # A series that starts at 0 lets rate() see its first event.
         for verdict in ("known", "unknown"):
             self._predictions.labels(verdict)
-        for code in (400, 408, 413, 415, 503):
+        for code in (400, 404, 408, 413, 415, 503):
             self.refusals.labels(code)
 
     def count(self, prediction: Prediction, seconds: float) -> None:

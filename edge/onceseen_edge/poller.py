@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from onceseen_edge.follower import Follower, NoModelError, Wanted
-from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.errors import OnceseenError, StoreUnavailableError
 from onceseen_protocol.progress import log
 from onceseen_protocol.text import counted
 
 # Nodes that get their power back together would otherwise keep asking together.
 _JITTER = 0.2
 _LONGEST_BACKOFF_SECONDS = 30
-_MOST_POLLS_SKIPPED = 256
+_LONGEST_RETRY_SECONDS = 300
 # Flash memory wears with each write.
 _SECONDS_BETWEEN_MARKS = 60
 
@@ -37,9 +37,9 @@ class Poller:
         self._marked_at = -math.inf
         self._reported: str | None = None
         self._unanswered = 0
-        # What the last poll was offered and could not take, and how many polls have met it.
+        # What the last poll was offered and could not take.
         self._refused: Wanted | None = None
-        self._polls_refused = 0
+        self._refused_at = self._retry_at = 0.0
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -65,26 +65,35 @@ class Poller:
     def _poll(self) -> None:
         self._unanswered += 1
         # After an outage, the same version deserves a try at once.
-        polls, self._polls_refused = self._polls_refused, 0
+        retry_at, self._retry_at = self._retry_at, 0
         wanted = self.follower.wanted()
-        polls = self._polls_refused = polls + 1 if wanted == self._refused else 1
-        self._unanswered = 0
-        # A bad version is downloaded again ever more rarely: at polls 1, 2, 4, 8...
-        if polls.bit_count() > 1 and polls % _MOST_POLLS_SKIPPED:
+        if wanted == self._refused and time.monotonic() < retry_at:
+            self._unanswered, self._retry_at = 0, retry_at
             return
         try:
             if self.follower.refresh(wanted):
                 self._announce()
-        except Exception:
-            self.refusals += wanted != self._refused
-            self._refused = wanted
+        except StoreUnavailableError:
             raise
+        except Exception:
+            self._refuse(wanted)
+            raise
+        self._unanswered = 0
         self._refused, self._reported, self.failing = None, None, False
         self.synced_at = time.time()
         if time.monotonic() - self._marked_at > _SECONDS_BETWEEN_MARKS:
             self._marked_at = time.monotonic()
             with suppress(OSError):
                 self._mark.touch()
+
+    def _refuse(self, wanted: Wanted) -> None:
+        """A bad version is downloaded again ever more rarely, while the pointer is read as ever."""
+        if wanted != self._refused:
+            self.refusals += 1
+            self._refused, self._refused_at = wanted, time.monotonic()
+        waited = time.monotonic() - self._refused_at
+        self._unanswered = 0
+        self._retry_at = time.monotonic() + min(waited, _LONGEST_RETRY_SECONDS)
 
     def _fail(self, error: Exception) -> None:
         is_news, self._reported = str(error) != self._reported, str(error)

@@ -1,27 +1,35 @@
 """Running an edge node."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
-from onceseen_edge.app import edge_app
 from onceseen_edge.follower import Follower
+from onceseen_edge.http.app import edge_app
+from onceseen_edge.metrics import EdgeMetrics
 from onceseen_edge.poller import Poller
+from onceseen_edge.workers import Workers
 from onceseen_protocol.progress import log
 from onceseen_protocol.server import serving
 from onceseen_protocol.settings import Settings
 
 DEFAULT_PORT = 8000
-# One image decodes while another runs. More at once would only cost memory.
-_IMAGES_AT_ONCE = 2
 
 
 def serve(settings: Settings) -> None:
     """Runs until it is interrupted."""
-    poller = Poller(Follower(settings), settings.poll_seconds)
-    with (
-        ThreadPoolExecutor(_IMAGES_AT_ONCE) as workers,
-        serving(edge_app(poller, workers, settings), settings, DEFAULT_PORT) as url,
-    ):
-        log.info("Answering POST %s/predict", url)
-        with poller.running():
-            threading.Event().wait()
+    with running_node(Follower(settings), settings, listens=True):
+        threading.Event().wait()
+
+
+@contextmanager
+def running_node(follower: Follower, settings: Settings, listens: bool) -> Iterator[Workers]:
+    poller = Poller(follower, settings.poll_seconds)
+    with ExitStack() as stack:
+        workers = stack.enter_context(Workers(settings.threads, EdgeMetrics(poller)))
+        if listens:
+            app = edge_app(follower, workers, settings)
+            url = stack.enter_context(serving(app, settings, DEFAULT_PORT))
+            log.info("Answering POST %s/predict", url)
+        stack.enter_context(poller.running())
+        yield workers

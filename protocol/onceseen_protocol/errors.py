@@ -23,6 +23,10 @@ class StreamUnavailableError(OnceseenError):
     """A stream that does not answer now and may answer later."""
 
 
+class StoreUnavailableError(OnceseenError):
+    """The same, of a model store."""
+
+
 def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")

@@ -62,11 +62,24 @@ class Preprocessing(BaseModel):
     def shape(self) -> tuple[int, int, int]:
         return self.height, self.width, 3
 
+    @property
+    def box(self) -> tuple[float, float, float, float]:
+        return self.crop or (0, 0, 1, 1)
+
+    @property
+    def draft_side(self) -> int:
+        """A JPEG may be decoded at a reduced size that leaves the box twice the input's pixels."""
+        left, top, right, bottom = self.box
+        return math.ceil(2 * max(self.width / (right - left), self.height / (bottom - top)))
+
 
 def decode(data: bytes, preprocessing: Preprocessing) -> Pixels:
-    left, top, right, bottom = preprocessing.crop or (0, 0, 1, 1)
-    side = max(preprocessing.width / (right - left), preprocessing.height / (bottom - top))
-    image = open_upright(data, math.ceil(2 * side))
+    return fit(open_upright(data, preprocessing.draft_side), preprocessing)
+
+
+def fit(image: Image.Image, preprocessing: Preprocessing) -> Pixels:
+    """An upright RGB image as the encoder takes it."""
+    left, top, right, bottom = preprocessing.box
     box = (left * image.width, top * image.height, right * image.width, bottom * image.height)
     size = (preprocessing.width, preprocessing.height)
     return np.asarray(image.resize(size, Image.Resampling.BICUBIC, box))

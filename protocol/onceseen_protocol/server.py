@@ -1,7 +1,9 @@
 """Running an HTTP app beside the work that a process does."""
 
+import asyncio
 import hmac
 import ipaddress
+import re
 import socket
 import ssl
 import threading
@@ -10,34 +12,30 @@ from contextlib import closing, contextmanager
 
 import uvicorn
 from fastapi import FastAPI, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 
-# Supervisors' probes carry no token.
-_OPEN_PATHS = ("/v2/health/live", "/v2/health/ready")
+# Supervisors' probes carry no token, and nor does a browser that opens the documentation.
+_OPEN_PATHS = re.compile(r"/v2/health/(live|ready)|/openapi\.json|/docs(/assets/[\w.-]+)?")
 _MAX_CONNECTIONS = 512
 # Longer than a node's polling period, since a new TLS connection costs several polls.
 _IDLE_SECONDS = 75
 
 
-def base_app(registry: CollectorRegistry) -> FastAPI:
-    # FastAPI's documentation pages would load scripts from the internet.
-    app = FastAPI(openapi_url=None)
-
-    @app.get("/metrics")
+def add_common_routes(app: FastAPI, registry: CollectorRegistry) -> None:
+    @app.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/v2/health/live")
+    @app.get("/v2/health/live", summary="Whether the server runs")
     async def live() -> JSONResponse:
         return JSONResponse({"live": True})
-
-    return app
 
 
 @contextmanager
@@ -47,9 +45,8 @@ def serving(app: FastAPI, settings: Settings, default_port: int) -> Iterator[str
     config = _config(_guarded(app, token.get_secret_value()) if token else app, settings)
     port = default_port if settings.port is None else settings.port
     with closing(_bound(host, port)) as listener:
-        address, port = listener.getsockname()[:2]
-        if not ipaddress.ip_address(address).is_loopback:
-            _check_exposure(settings)
+        _check_exposure(listener, settings)
+        port = listener.getsockname()[1]
         listener.listen(1024)
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
@@ -67,8 +64,6 @@ def _bound(host: str, port: int) -> socket.socket:
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     # Connections inherit this. Without it, each kept-alive request stalls for 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # A client that loses power before its first request would otherwise keep its slot for ever.
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     try:
         listener.bind((host, port))
     except OSError as error:
@@ -79,7 +74,16 @@ def _bound(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _check_exposure(settings: Settings) -> None:
+def check_listening(settings: Settings) -> None:
+    """Raises what a server would as it starts, and leaves its port alone."""
+    _config(FastAPI(), settings)
+    with closing(_bound(settings.host, 0)) as unused:
+        _check_exposure(unused, settings)
+
+
+def _check_exposure(listener: socket.socket, settings: Settings) -> None:
+    if ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        return
     if not (settings.token or settings.allow_anonymous):
         raise OnceseenError(
             f"Other machines can reach {settings.host}. Set ONCESEEN_TOKEN to a secret that "
@@ -89,12 +93,33 @@ def _check_exposure(settings: Settings) -> None:
         log.warning("Without tls_cert_file, the token crosses the network unencrypted.")
 
 
+class _Impatient(H11Protocol):
+    """uvicorn would wait for ever for headers that drip in, or never come."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._look(idle_since=self)
+
+    def _look(self, idle_since: object) -> None:
+        is_idle = self.cycle is None or self.cycle.response_complete
+        if is_idle and idle_since is self.cycle:
+            self.transport.close()
+        else:
+            last = self.cycle if is_idle else self
+            self._timer = self.loop.call_later(_IDLE_SECONDS, self._look, last)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+
 def _config(app: ASGIApp, settings: Settings) -> uvicorn.Config:
     if settings.tls_key_file and not settings.tls_cert_file:
         raise OnceseenError("tls_key_file is set, so set tls_cert_file too.")
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=_Impatient,
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=5,
@@ -122,7 +147,7 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
     )
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and scope["path"] not in _OPEN_PATHS:
+        if scope["type"] != "lifespan" and not _OPEN_PATHS.fullmatch(scope["path"]):
             scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(given, token.encode()):
                 return await refusal(scope, receive, send)

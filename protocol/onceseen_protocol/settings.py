@@ -21,6 +21,7 @@ from pydantic import (
     field_validator,
 )
 
+from onceseen_protocol.cores import usable_cores
 from onceseen_protocol.errors import OnceseenError, first_problem
 from onceseen_protocol.images import Crop
 
@@ -32,6 +33,10 @@ File = Annotated[FilePath, BeforeValidator(lambda path: Path(str(path)).expandus
 Seconds = Annotated[float, Field(gt=0, le=10**7)]
 Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Region = Annotated[
+    Crop, BeforeValidator(lambda v: v.strip("[]() ").split(",") if isinstance(v, str) else v)
+]
+Preset = Literal["fast", "balanced", "accurate"]
 Optimizer = Literal["adam", "sgd"]
 Schedule = Literal["cosine", "steps", "constant"]
 Augmentation = Literal["standard", "shift", "none"]
@@ -46,11 +51,29 @@ def _fit_for_a_header(token: SecretStr) -> SecretStr:
     return token
 
 
+def checked_endpoint(address: str) -> str:
+    port = r"(:([1-5]?\d{1,4}|6[0-4]\d{3}))?"
+    if not re.fullmatch(rf"https?://([\w.-]+|\[[0-9a-f:]+\]){port}(/[\w./-]*)?", address, re.A):
+        raise ValueError("it must be an address such as https://s3.example.com:9000")
+    return address
+
+
+def checked_word(text: str) -> str:
+    if not re.fullmatch(r"[!-~]+", text):
+        raise ValueError("it must be ASCII, without spaces")
+    return text
+
+
+def checked_region(name: str) -> str:
+    if not re.fullmatch(r"[\w-]+", name, re.A):
+        raise ValueError("it must be a region's code, such as eu-west-1")
+    return name
+
+
+S3Key = Annotated[
+    SecretStr, AfterValidator(lambda key: SecretStr(checked_word(key.get_secret_value().strip())))
+]
 Token = Annotated[SecretStr, AfterValidator(_fit_for_a_header)]
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class LearningSettings(BaseModel):
@@ -60,7 +83,7 @@ class LearningSettings(BaseModel):
 
     method: str = "prototype"
     encoder: str = "facebook/dinov2-small"
-    crop: Crop | None = None
+    crop: Region | None = None
     probe_images: Count = 100
 
     # For methods that train a network. None leaves the choice to the method or the data.
@@ -94,11 +117,6 @@ class LearningSettings(BaseModel):
         """The papers write PASS and IL2A."""
         return value.lower()
 
-    @field_validator("crop", mode="before")
-    @classmethod
-    def _split_crop(cls, value: object) -> object:
-        return value.strip("[]() ").split(",") if isinstance(value, str) else value
-
 
 class Settings(LearningSettings):
     home: Folder = Path("onceseen-home")
@@ -109,7 +127,7 @@ class Settings(LearningSettings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32", "mixed"] = "auto"
     compile: bool = False
-    threads: int = Field(default_factory=_usable_cores, ge=1, le=1024)
+    threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
 
     host: str = "127.0.0.1"
     port: int | None = Field(default=None, ge=0, le=65535)
@@ -120,6 +138,11 @@ class Settings(LearningSettings):
     metrics_file: Folder | None = None
     forgetting_budget: float = Field(default=0.1, ge=0, le=1)
 
+    camera: SecretStr | None = None
+    region: Region | None = None
+    fps: float = Field(default=5, ge=0.001, le=1000)
+    votes: int = Field(default=5, ge=1, le=1000)
+
     token: Token | None = None
     allow_anonymous: bool = False
     tls_cert_file: File | None = None
@@ -128,10 +151,11 @@ class Settings(LearningSettings):
     models_ca_file: File | None = None
     public_key_file: File | None = None
 
-    s3_endpoint: str | None = None
-    s3_region: str | None = None
-    s3_access_key: SecretStr | None = None
-    s3_secret_key: SecretStr | None = None
+    # obstore panics on any other form.
+    s3_endpoint: Annotated[str, AfterValidator(checked_endpoint)] | None = None
+    s3_region: Annotated[str, AfterValidator(checked_region)] | None = None
+    s3_access_key: S3Key | None = None
+    s3_secret_key: S3Key | None = None
     s3_instance_role: bool = False
 
     release_gate: bool = True
@@ -212,6 +236,11 @@ def _read_toml(path: Path) -> Mapping[str, object]:
     except UnicodeDecodeError:
         raise OnceseenError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomli.TOMLDecodeError as error:
+        if "overwrite a value" in error.msg:
+            name = error.doc.split("\n")[error.lineno - 1].partition("=")[0].strip()
+            raise OnceseenError(
+                f"{path} sets '{name}' twice. Delete line {error.lineno}, or the earlier one."
+            ) from error
         raise OnceseenError(
             f'{path} is not valid TOML: {error}. Write each line as name = "text" or name = 12.'
         ) from error

@@ -80,3 +80,11 @@ def test_a_full_disk_and_a_runtime_that_does_not_import(monkeypatch):
     report = "\n".join(troubles(models="nothing"))
     assert "fail disk: 0.1 GB free" in report
     assert "numpy<2" in report
+
+
+def test_a_destination_of_another_home_a_mistyped_home_and_an_open_server(home, tmp_path):
+    teach(tmp_path / "other", sealed_digits("a", [0]), publish_to="public")
+    teach(home, sealed_digits("a", [0]))
+    assert "another home's models" in troubles(home=home, publish_to="public")[0]
+    assert "There is no home in typo" in troubles(home="typo")[0]
+    assert "ONCESEEN_TOKEN" in troubles(models="public", host="0.0.0.0")[0]

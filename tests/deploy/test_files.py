@@ -93,3 +93,8 @@ def test_the_units_verify_and_their_commands_and_settings_make_a_fleet(learned_h
         server(*commands["onceseen-edge"], log=Path("edge"), models=trainer.url) as edge,
     ):
         edge.wait_for("Serving version 5")
+
+
+def test_a_new_token_makes_compose_start_prometheus_anew():
+    before, after = (resolved(FLEET_TOKEN=token)["services"]["prometheus"] for token in ("", "new"))
+    assert before != after

@@ -35,8 +35,8 @@ def test_the_edge_tests_pass_in_the_jetson_image_with_the_oldest_onnx_runtime(
 
     # The tests publish versions, from an encoder that this run has exported.
     install = *UV, "pip", "install", "--python", programs / "python"
-    helpers = "pytest hypothesis huggingface-hub jinja2 onnx safetensors scikit-learn numpy<2"
-    output(*install, *helpers.split())
+    helpers = "pytest hypothesis huggingface-hub jinja2 onnx safetensors scikit-learn av"
+    output(*install, *helpers.split(), "tritonclient[http]", "numpy<2")
     output(*install, "--no-deps", "timm", "matplotlib")
     environment = os.environ | {"TEST_SHARED_FOLDER": str(shared_folder), "PYTHONPATH": ""}
     tests = "-m", "pytest", "tests/edge", "-p", "no:cacheprovider", "--basetemp", tmp_path / "tests"

@@ -92,7 +92,7 @@ def test_a_node_keeps_its_version_says_why_and_takes_the_next(
         assert follower.model.predict(digit(0, 0)).version == 1
         static.fault = None
         wait_until(lambda: follower.model.manifest.version == 2 and not poller.failing)
-    assert poller.refusals == (part != "current")
+    assert poller.refusals == (reason == "checksum")
 
 
 def test_after_a_reboot_a_node_does_not_wait_for_a_store_that_hangs(static):

@@ -7,7 +7,6 @@ import pytest
 
 from onceseen_edge.follower import Follower
 from onceseen_edge.poller import pause
-from onceseen_protocol.models import remote
 from onceseen_protocol.models.store import POINTER, FolderStore, read_release
 from onceseen_protocol.settings import Settings
 from tests.support import stores
@@ -46,7 +45,7 @@ def test_an_idle_poll_of_nginx_is_conditional(behind_nginx, tmp_path):
     assert (tmp_path / "access.log").read_text().count('current.json HTTP/1.1" 304') == 3
 
 
-def test_two_versions_under_one_etag_are_both_noticed(behind_nginx, monkeypatch):
+def test_two_versions_under_one_etag_are_both_noticed(behind_nginx):
     node, point_at = behind_nginx
     just_now, long_ago = time.time() + 60, time.time() - 100
     for version in (3, 4):
@@ -57,5 +56,4 @@ def test_two_versions_under_one_etag_are_both_noticed(behind_nginx, monkeypatch)
     assert not node.refresh()
     point_at(5, long_ago)
     assert not node.refresh()
-    monkeypatch.setattr(remote, "_SECONDS_TO_TRUST_A_TAG", 0)
-    assert node.refresh()
+    assert any(node.refresh() for _ in range(20))

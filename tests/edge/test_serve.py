@@ -1,30 +1,17 @@
 import socket
 import threading
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import httpx
 import pytest
 
-from onceseen_edge import app
-from onceseen_edge.follower import Follower
-from onceseen_edge.poller import Poller
-from onceseen_protocol.server import serving
-from onceseen_protocol.settings import Settings
 from tests.support.photos import digit, sealed_digits, teach
 from tests.support.processes import metrics, predictions, served_version, server, wait_until
 
+BOMB = zlib.compress(bytes(65_000_000), 1)
 LAST_SYNC = ("onceseen_model_last_sync_timestamp_seconds",)
-
-
-@pytest.fixture(scope="module")
-def edge(learned_home, tmp_path_factory):
-    with server(
-        "serve", "--home", learned_home, log=tmp_path_factory.mktemp("edge") / "log"
-    ) as node:
-        wait_until(lambda: served_version(node))
-        yield node
 
 
 def test_http_and_the_predict_command_give_the_same_answer(edge, learned_home, digits):
@@ -32,6 +19,8 @@ def test_http_and_the_predict_command_give_the_same_answer(edge, learned_home, d
     answer = httpx.post(f"{edge.url}/predict", content=photo.read_bytes()).json()
     assert list(answer) == ["label", "confidence", "unknown", "top", "version"]
     assert (answer["label"], answer["version"], len(answer["top"])) == ("7", 5, 5)
+    form = {"files": {"photo": ("a b.png", photo.read_bytes())}, "data": {"till": "7"}}
+    assert httpx.post(f"{edge.url}/predict", **form).json() == answer
     assert predictions(photo, learned_home) == [{"path": str(photo), **answer}]
 
 
@@ -41,7 +30,11 @@ def test_http_and_the_predict_command_give_the_same_answer(edge, learned_home, d
         ({"content": b""}, 400, "empty"),
         ({"json": {"image": "a.jpg"}}, 400, "not an image"),
         ({"content": digit(0, 0)[:60]}, 400, "damaged"),
-        ({"files": {"file": digit(0, 0)}}, 415, "--data-binary"),
+        ({"files": {"a": digit(0, 0), "b": digit(1, 0)}}, 400, "one file, and has 2"),
+        ({"content": b"x", "headers": {"Content-Type": "multipart/form-data"}}, 400, "damaged"),
+        ({"content": b"x", "headers": {"Content-Encoding": "br"}}, 415, "gzip"),
+        ({"content": b"not gzip", "headers": {"Content-Encoding": "gzip"}}, 400, "Encoding"),
+        ({"content": BOMB, "headers": {"Content-Encoding": "deflate"}}, 413, "64 MB"),
     ],
 )
 def test_a_bad_request_gets_a_4xx_with_the_reason(edge, sent, code, reason):
@@ -97,45 +90,3 @@ def test_a_node_restarts_with_its_trainer_gone(home, tmp_path):
         node.wait_for("Cannot reach.*Serving version 1")
         assert httpx.post(f"{node.url}/predict", content=digit(1, 0)).json()["label"] == "1"
         assert stopped_at - 60 < metrics(node)[LAST_SYNC] < stopped_at + 1
-
-
-def test_an_overloaded_node_says_so_and_recovers(learned_home, tmp_path):
-    arguments = "serve", "--home", learned_home
-    with server(*arguments, log=tmp_path / "log", max_waiting_requests=2) as node:
-        wait_until(lambda: served_version(node))
-
-        def ask():
-            return httpx.post(f"{node.url}/predict", content=digit(0, 0))
-
-        with ExitStack() as stack:
-            for _ in range(2):
-                address = "127.0.0.1", httpx.URL(node.url).port
-                stalled = stack.enter_context(socket.create_connection(address))
-                stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n")
-            wait_until(lambda: ask().status_code == 503)
-            assert ask().headers["Retry-After"] == "1"
-            assert metrics(node)["onceseen_refused_requests_total", "503"] >= 2
-        wait_until(lambda: ask().status_code == 200)
-
-
-def test_a_stalled_upload_counts_towards_the_memory_limit_until_it_gets_408(
-    learned_home, monkeypatch
-):
-    monkeypatch.setattr(app, "UPLOAD_SECONDS", 3)
-    monkeypatch.setattr(app, "MAX_WAITING_BYTES", 1000)
-    settings = Settings(home=learned_home, port=0)
-    (follower := Follower(settings, keep_copy=False)).refresh()
-    with (
-        ThreadPoolExecutor() as workers,
-        serving(app.edge_app(Poller(follower, 1), workers, settings), settings, 0) as url,
-        socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=30) as stalled,
-    ):
-
-        def ask():
-            return httpx.post(f"{url}/predict", content=digit(0, 0)).status_code
-
-        stalled.sendall(b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: 999\r\n\r\n")
-        stalled.sendall(bytes(990))
-        wait_until(lambda: ask() == 503, 10)
-        assert stalled.recv(100).startswith(b"HTTP/1.1 408")
-        assert ask() == 200

@@ -41,3 +41,9 @@ def test_a_bad_file_names_its_fault(tmp_path, content, reason):
     (tmp_path / "onceseen.toml").write_bytes(content)
     with pytest.raises(OnceseenError, match=reason):
         load_settings(tmp_path / "onceseen.toml")
+
+
+def test_a_setting_that_is_given_twice_is_named(tmp_path):
+    (tmp_path / "a.toml").write_text('device = "cpu"\nport = 1\ndevice = "cuda"\n')
+    with pytest.raises(OnceseenError, match=r"sets 'device' twice\. Delete line 3"):
+        load_settings(tmp_path / "a.toml")

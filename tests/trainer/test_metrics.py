@@ -50,6 +50,7 @@ def test_a_single_run_writes_a_textfile_even_when_it_fails(home, prometheus_inst
     found = samples(file.read_text())
     assert found["onceseen_last_success_timestamp_seconds",] == success
     assert found["onceseen_forgetting_budget_ratio",] == pytest.approx(0.25)
+    assert found["onceseen_fault", "stream"] == 1
     assert math.isnan(found["onceseen_stream_lag_records",])
 
 

@@ -65,7 +65,9 @@ def test_wrong_keys_get_one_line_and_the_next_run_publishes(s3, home):
         ({"s3_access_key": None, "s3_secret_key": None}, "access is denied"),
         (READER, "list and write"),
         ({"s3_secret_key": None}, "Set both"),
-        ({"s3_access_key": "clé"}, "s3_access_key: it must be ASCII"),
+        ({"s3_access_key": "clé"}, "it must be ASCII"),
+        ({"publish_to": "s3//bucket"}, "s3://bucket/folder"),
+        ({"models_ca_file": __file__}, "PEM certificate"),
         ({"s3_endpoint": "localhost:9000"}, "an address such as"),
         ({"s3_endpoint": f"http://127.0.0.1:{free_port()}"}, "does not answer"),
         ({"publish_to": "s3://key:secret@bucket"}, "s3://bucket/folder"),
@@ -124,12 +126,32 @@ def test_another_homes_store_is_left_alone(home, tmp_path):
     assert served("public") == 1
 
 
-def test_a_restored_home_numbers_on_from_the_destination(home, tmp_path):
+def test_a_restored_home_numbers_on_from_the_destination_and_replaces_nothing(home, tmp_path):
     teach(home, sealed_digits("a", [0]), publish_to="public")
-    backup = shutil.copytree(home, tmp_path / "backup")
-    teach(home, sealed_digits("b", [1]) + sealed_digits("c", [2]))
-    with pytest.raises(OnceseenError, match=r"has version 3.*rollback 1"):
-        drain(backup)
-    assert served("public") == 3
+    backup, unaware = (shutil.copytree(home, tmp_path / name) for name in ("backup", "unaware"))
+    teach(home, sealed_digits("b", [1]))
+    published = Path("public/versions/000002.json").read_bytes()
+    teach(unaware, sealed_digits("c", [2]), publish_to="none")
+    with pytest.raises(OnceseenError, match=r"a version 2 that the home lacks.*rollback 2"):
+        drain(unaware, publish_to="public")
     teach(backup, sealed_digits("d", [3]))
-    assert served("public", public_key_file=home / "public-key.pem") == 4
+    assert served("public", public_key_file=home / "public-key.pem") == 3
+    assert Path("public/versions/000002.json").read_bytes() == published
+
+
+def test_a_damaged_destination_is_mended(home):
+    teach(home, sealed_digits("a", [0]) + sealed_digits("b", [1]), publish_to="public")
+    for file in ("current.json", "versions/000002.json"):
+        Path("public", file).write_bytes(b"")
+    for file in Path("public/files").iterdir():
+        file.write_bytes(file.read_bytes()[::-1])
+    drain(home)
+    assert served("public") == 2
+
+
+def test_settings_win_over_stray_variables(s3, home, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "left-over")
+    store = f"s3://{s3.bucket()}"
+    teach(home, sealed_digits("a", [0]), publish_to=store, **s3.settings(WRITER))
+    assert served(store, **s3.settings(READER)) == 1

@@ -10,13 +10,13 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import generate_latest
 
-from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.errors import OnceseenError, StreamUnavailableError
 from onceseen_protocol.files import make_folder, write_atomically
 from onceseen_protocol.models.manifest import PROBE_NAMES
 from onceseen_protocol.progress import log
 from onceseen_protocol.sending.folders import Skipped
 from onceseen_protocol.sending.sender import Outgoing, send_batches
-from onceseen_protocol.server import base_app, serving
+from onceseen_protocol.server import add_common_routes, serving
 from onceseen_protocol.settings import LearningSettings, Settings
 from onceseen_protocol.streams import open_reader
 from onceseen_protocol.streams.folder import FolderStream
@@ -40,6 +40,8 @@ _LONGEST_PAUSE_SECONDS = 30
 
 
 def train(settings: Settings, once: bool) -> None:
+    if settings.metrics_file and settings.metrics_file.is_dir():
+        raise OnceseenError(f"{settings.metrics_file} is a folder. Name a .prom file in it.")
     _check_live(settings)
     with ExitStack() as stack:
         home = stack.enter_context(closing(Home(settings.home, create=True)))
@@ -50,6 +52,7 @@ def train(settings: Settings, once: bool) -> None:
         if once and settings.metrics_file:
             # A run that fails has the most to report.
             stack.callback(_write_metrics, metrics, settings.metrics_file)
+        stack.enter_context(_noting_an_outage(home))
         readers: dict[str, Reader] = {queue.id: queue}
         if settings.stream:
             group = settings.kafka_group or f"onceseen-{home.id[:12]}"
@@ -59,7 +62,8 @@ def train(settings: Settings, once: bool) -> None:
             if not last_stream_at(home, reader.name):
                 reader.refresh()
         check_settings(home.state(), settings)
-        mirror = mirror_of(home, remembered)
+        if mirror := mirror_of(home, remembered):
+            mirror.look_ahead()
         home.faults.write()
         if settings.port is not None or not once:
             url = stack.enter_context(serving(_app(home, metrics), settings, DEFAULT_PORT))
@@ -74,6 +78,15 @@ def train(settings: Settings, once: bool) -> None:
             if mirror:
                 stack.enter_context(mirror.running())
             _keep_working(home, settings, list(readers.values()))
+
+
+@contextmanager
+def _noting_an_outage(home: Home) -> Iterator[None]:
+    try:
+        yield
+    except StreamUnavailableError as error:
+        home.faults.report("stream", str(error), quietly=True)
+        raise
 
 
 def _write_metrics(metrics: HomeMetrics, path: Path) -> None:
@@ -188,7 +201,7 @@ def _check_live(settings: Settings) -> None:
 
 
 def _app(home: Home, metrics: HomeMetrics) -> FastAPI:
-    app = base_app(metrics.registry)
+    add_common_routes(app := FastAPI(openapi_url=None), metrics.registry)
     make_folder(home.store.root)
     app.mount("/", StaticFiles(directory=home.store.root))
     return app

@@ -14,6 +14,7 @@ _CHECKS = {
     "providers": machine.onnx_providers,
     "disk": machine.disk,
     "home": machine.home,
+    "server": connections.server,
     "stream": connections.stream,
     "store": connections.store,
     "publishing": connections.publishing,

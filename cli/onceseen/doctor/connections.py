@@ -8,20 +8,27 @@ from pathlib import Path
 from onceseen.doctor.finding import Finding
 from onceseen.doctor.machine import has_home, room_in
 from onceseen_edge.follower import Follower, NoModelError
-from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.models.store import FolderStore
+from onceseen_protocol.errors import DamagedFileError, OnceseenError
+from onceseen_protocol.models.store import FolderStore, versions_in
+from onceseen_protocol.server import check_listening
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams import open_history
 from onceseen_protocol.streams.kafka import RECORD_OVERHEAD_BYTES, KafkaReader
 from onceseen_protocol.text import counted
 from onceseen_trainer.home.home import Home
-from onceseen_trainer.home.mirror import destination_of
+from onceseen_trainer.home.mirror import destination_of, mirror_of
 from onceseen_trainer.home.policy import with_policy
 
 _HOUR_MS = 3_600_000
 # A trainer that stops on a Friday is noticed on Monday.
 _LEAST_HOURS, _MOST_HOURS = 72, 31 * 24
 _LEAST_RETENTION_BYTES = 10**9
+
+
+def server(settings: Settings) -> Iterator[Finding]:
+    if settings.model_fields_set & {"host", "tls_cert_file", "tls_key_file"}:
+        check_listening(settings)
+        yield Finding("ok", f"A server can listen on {settings.host}.")
 
 
 def stream(settings: Settings) -> Iterator[Finding]:
@@ -75,11 +82,17 @@ def _topic(config: dict[str, str], name: str, settings: Settings) -> Iterator[Fi
 
 
 def store(settings: Settings) -> Iterator[Finding]:
-    if not (settings.models or has_home(settings)):
-        return
-    key = settings.public_key_file
-    if not (key or settings.models) and (own := settings.home / "public-key.pem").exists():
-        key = own
+    if settings.models:
+        yield from _as_a_node(settings, settings.public_key_file)
+    elif has_home(settings):
+        yield from _as_a_node(settings, settings.public_key_file or _own_key(settings))
+
+
+def _own_key(settings: Settings) -> Path | None:
+    return own if (own := settings.home / "public-key.pem").exists() else None
+
+
+def _as_a_node(settings: Settings, key: Path | None) -> Iterator[Finding]:
     # As a new node would, and without disturbing one that runs.
     with tempfile.TemporaryDirectory() as scratch:
         changes = {"cache_dir": Path(scratch), "device": "cpu", "public_key_file": key}
@@ -90,7 +103,9 @@ def store(settings: Settings) -> Iterator[Finding]:
             yield Finding("warn", str(error), "Teach the trainer a batch, or check the address.")
             return
         except OnceseenError as error:
-            fix = "Check the address and public_key_file. A trainer mends its store as it starts."
+            fix = "Check the address and public_key_file."
+            if isinstance(error, DamagedFileError):
+                fix = "Delete that file and restart the trainer, which publishes it again."
             yield Finding.of_error(str(error), fix)
             return
     assert follower.model
@@ -106,13 +121,17 @@ def store(settings: Settings) -> Iterator[Finding]:
 def publishing(settings: Settings) -> Iterator[Finding]:
     if has_home(settings):
         with closing(Home(settings.home)) as home:
-            settings = with_policy(settings, home.state())
+            if mirror := mirror_of(home, settings := with_policy(settings, home.state())):
+                mirror.check_destination()
     if not (target := destination_of(settings)):
         return
     if isinstance(target, FolderStore):
         yield room_in(target.root, "publish_to")
-        return
-    target.listing()
-    target.put(trial := "doctor.txt", b"A trial by onceseen doctor. It may be deleted.")
-    target.delete([trial])
-    yield Finding("ok", f"The trainer may list, write and delete in {target.location}.")
+    else:
+        target.listing()
+        target.put(trial := "doctor.txt", b"A trial by onceseen doctor. It may be deleted.")
+        target.delete([trial])
+        yield Finding("ok", f"The trainer may list, write and delete in {target.location}.")
+    if has_home(settings) and versions_in(target.listing()):
+        there = settings.model_copy(update={"models": target.location})
+        yield from _as_a_node(there, _own_key(settings))

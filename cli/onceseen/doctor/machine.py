@@ -28,7 +28,9 @@ _GPU_RUNTIME = (
 
 
 def has_home(settings: Settings) -> bool:
-    return (settings.home / DATABASE).exists()
+    """A node's settings name a store, and what is in the working directory is not its concern."""
+    is_meant = "home" in settings.model_fields_set or not settings.models
+    return is_meant and os.access(settings.home / DATABASE, os.F_OK)
 
 
 def _is_trainer(settings: Settings) -> bool:
@@ -118,6 +120,9 @@ def room_in(folder: Path, setting: str) -> Finding:
 
 def home(settings: Settings) -> Iterator[Finding]:
     if not has_home(settings):
+        if "home" in settings.model_fields_set:
+            fix = "If there should be one, check the name, and that this user may enter the folder."
+            yield Finding("warn", f"There is no home in {settings.home} yet.", fix)
         return
     status = read_status(settings.home)
     classes = counted(len(status.classes), "class")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def open_store(location: str, settings: Settings) -> "FolderStore | HttpStore | S3Store":
     if location.lower().startswith(("http://", "https://")):
         return HttpStore(location, settings)
-    if location.lower().startswith("s3:"):
+    if location.lower().startswith(("s3:", "s3//")):
         # Only a node that uses obstore pays for its memory.
         from onceseen_protocol.models.s3_store import S3Store
 

@@ -1,12 +1,11 @@
 """A model store behind any static file server."""
 
-import ssl
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 
 import httpx
 
-from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.errors import OnceseenError, StoreUnavailableError
 from onceseen_protocol.models import remote
 from onceseen_protocol.models.store import POINTER
 from onceseen_protocol.settings import Settings
@@ -22,7 +21,7 @@ class HttpStore:
                 limits=httpx.Limits(keepalive_expiry=60),
                 follow_redirects=True,
                 headers={"Authorization": f"Bearer {token.get_secret_value()}"} if token else {},
-                verify=_trust(settings),
+                verify=remote.trust(settings),
             )
         except httpx.InvalidURL:
             # The error would quote the address, and any password in it.
@@ -51,7 +50,7 @@ class HttpStore:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
             advice = ". Set models_ca_file to its certificate or authority" if untrusted else ""
-            raise OnceseenError(
+            raise StoreUnavailableError(
                 f"Cannot reach the model store at {self.location} ({error}){advice}"
             ) from error
 
@@ -62,7 +61,7 @@ class HttpStore:
             status = f"{response.status_code} {response.reason_phrase}"
             refused = response.status_code == httpx.codes.UNAUTHORIZED
             advice = ". Set models_token to the trainer's token" if refused else ""
-            raise OnceseenError(f"{self.location}/{name} answered {status}{advice}")
+            raise StoreUnavailableError(f"{self.location}/{name} answered {status}{advice}")
 
 
 def _settled_tag(headers: httpx.Headers) -> str | None:
@@ -72,11 +71,3 @@ def _settled_tag(headers: httpx.Headers) -> str | None:
         return headers["ETag"] if (now - changed).total_seconds() >= 2 else None
     except (KeyError, ValueError, TypeError):
         return None
-
-
-def _trust(settings: Settings) -> ssl.SSLContext | bool:
-    path = settings.models_ca_file
-    try:
-        return ssl.create_default_context(cafile=path) if path else True
-    except ssl.SSLError as error:
-        raise OnceseenError(f"models_ca_file must be a PEM certificate: {path} is not.") from error

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from onceseen_protocol.errors import OnceseenError, first_problem
+from onceseen_protocol.errors import DamagedFileError, OnceseenError, first_problem
 from onceseen_protocol.files import FileRef
 from onceseen_protocol.images import Preprocessing
 
@@ -107,6 +107,6 @@ def parse_document(kind: type[Document], data: bytes, name: str) -> Document:
             )
         return kind.model_validate_json(data)
     except ValidationError as error:
-        raise OnceseenError(
+        raise DamagedFileError(
             f"{name} is damaged or not part of a model store ({first_problem(error)})"
         ) from error

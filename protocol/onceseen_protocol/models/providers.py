@@ -62,8 +62,8 @@ def open_session(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    # Idle threads would otherwise spin, and starve whatever else the device runs.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Threads spin between a run's operators, which is quick, and must not once it is over.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.load_model_format", "ONNX")
     # The later ones take the operators that the first lacks.
     later = {CPU: [], TENSORRT: [CUDA, CPU]}.get(provider, [CPU])

@@ -1,16 +1,25 @@
 """What the stores behind a network share: patience, and asking only whether anything changed."""
 
-import math
+import ssl
 import time
 from collections.abc import Iterable, Iterator
 
-from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.errors import OnceseenError, StoreUnavailableError
+from onceseen_protocol.settings import Settings
 
 PATIENCE_SECONDS = 10
 # A server that drips its answer never runs into a timeout.
 _LEAST_BYTES_PER_SECOND = 1000
 # nginx makes its tag from a file's size and the second of its change, which two pointers can share.
-_SECONDS_TO_TRUST_A_TAG = 60
+_POLLS_TO_TRUST_A_TAG = 19
+
+
+def trust(settings: Settings) -> ssl.SSLContext | bool:
+    path = settings.models_ca_file
+    try:
+        return ssl.create_default_context(cafile=path) if path else True
+    except ssl.SSLError as error:
+        raise OnceseenError(f"models_ca_file must be a PEM certificate: {path} is not.") from error
 
 
 def paced(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
@@ -18,7 +27,7 @@ def paced(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
     for chunk in chunks:
         deadline += len(chunk) / _LEAST_BYTES_PER_SECOND
         if time.monotonic() > deadline:
-            raise OnceseenError(f"{name} arrives too slowly")
+            raise StoreUnavailableError(f"{name} arrives too slowly")
         yield chunk
 
 
@@ -26,15 +35,16 @@ class LastPointer:
     """The pointer as it was last read, and the server's tag for it."""
 
     def __init__(self) -> None:
-        self._last: tuple[str | None, bytes, float] = None, b"", -math.inf
+        self._last: tuple[str | None, bytes] = None, b""
+        self._recalls = 0
 
     def recall(self) -> tuple[str | None, bytes]:
-        tag, data, read_at = self._last
-        return tag if time.monotonic() - read_at < _SECONDS_TO_TRUST_A_TAG else None, data
+        self._recalls += 1
+        return self._last if self._recalls <= _POLLS_TO_TRUST_A_TAG else (None, b"")
 
     def remembering(self, chunks: Iterable[bytes], tag: str | None) -> Iterator[bytes]:
         data = b""
         for chunk in chunks:
             data += chunk
             yield chunk
-        self._last = tag, data, time.monotonic()
+        self._last, self._recalls = (tag, data), 0

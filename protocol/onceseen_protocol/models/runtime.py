@@ -40,7 +40,14 @@ class OnnxEncoder:
         self, path: Path, threads: int, provider: str = CPU, tuning: Mapping[str, object] = {}
     ) -> None:
         _refuse_external_data(path.read_bytes())
-        self._session = open_session(str(path), threads, provider, tuning)
+        self._session = self._when_busy = open_session(str(path), threads, provider, tuning)
+        # All cores on one image answer soonest, and one core for each image answers the most.
+        # Both give the same bits.
+        if threads > 1 and provider == CPU:
+            self._when_busy = open_session(str(path), 1)
+        self._most_to_share = threads // 2
+        # A list, because its append and pop need no lock.
+        self._running: list[None] = []
 
     @property
     def provider(self) -> str:
@@ -48,7 +55,12 @@ class OnnxEncoder:
 
     def embed(self, pixels: Pixels) -> Floats:
         """One image per run: int8 scales span a batch, so its images would affect each other."""
-        embeddings: Floats = self._session.run(["embedding"], {"pixels": pixels[None]})[0]
+        self._running.append(None)
+        try:
+            session = self._when_busy if len(self._running) > self._most_to_share else self._session
+            embeddings: Floats = session.run(["embedding"], {"pixels": pixels[None]})[0]
+        finally:
+            self._running.pop()
         return embeddings.reshape(-1)
 
 
@@ -56,6 +68,10 @@ class OnnxHead:
     def __init__(self, data: bytes) -> None:
         _refuse_external_data(data)
         self._session = open_session(data, threads=1)
+
+    @property
+    def embedding_size(self) -> int:
+        return int(self._session.get_inputs()[0].shape[1])
 
     def run(self, embeddings: Floats) -> tuple[Floats, Floats]:
         """Class scores as logits, and one familiarity per image."""
@@ -85,11 +101,20 @@ class Model:
         confidences = softmax(scores[0])
         top = [
             Candidate(labels[index], round(float(confidences[index]), 4))
-            for index in np.argsort(-scores[0], kind="stable")[:TOP_CLASSES]
+            for index in _highest(scores[0])
         ]
         threshold = self.manifest.thresholds.unknown_below
         unknown = threshold is not None and float(familiarity[0]) < threshold
         return Prediction(top[0].label, top[0].confidence, unknown, top, self.manifest.version)
+
+
+def _highest(scores: Floats) -> NDArray[np.intp]:
+    """Ties go to the earlier class. Sorting thousands of scores would take a millisecond."""
+    least = (
+        np.partition(scores, -TOP_CLASSES)[-TOP_CLASSES] if len(scores) > TOP_CLASSES else -np.inf
+    )
+    contenders = np.flatnonzero(scores >= least)
+    return contenders[np.argsort(-scores[contenders], kind="stable")][:TOP_CLASSES]
 
 
 def softmax(scores: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -10,29 +10,13 @@ from typing import Any
 
 import obstore.store
 from obstore.exceptions import BaseError, NotModifiedError
-from pydantic import SecretStr
 
-from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.errors import OnceseenError, StoreUnavailableError
 from onceseen_protocol.models import remote
 from onceseen_protocol.models.store import POINTER, Entry
-from onceseen_protocol.settings import Settings
+from onceseen_protocol.settings import Settings, checked_endpoint, checked_region, checked_word
 
 _ADDRESS = re.compile(r"s3://([a-z0-9][\w.-]+)((?:/[\w!()=+@ -][\w.!()=+@ -]*)*)/?", re.I | re.A)
-_KEY = r"[!-~]+", "ASCII, without spaces"
-# By setting: obstore's name, the usual variables, and the form without which obstore panics.
-_OPTIONS = {
-    "s3_endpoint": (
-        "endpoint",
-        ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"],
-        (
-            r"https?://([\w.-]+|\[[0-9a-f:]+\])(:([1-5]?\d{1,4}|6[0-4]\d{3}))?(/[\w./-]*)?",
-            "an address such as https://s3.example.com:9000",
-        ),
-    ),
-    "s3_region": ("region", ["AWS_REGION", "AWS_DEFAULT_REGION"], (r"[\w-]+", "such as eu-west-1")),
-    "s3_access_key": ("access_key_id", ["AWS_ACCESS_KEY_ID"], _KEY),
-    "s3_secret_key": ("secret_access_key", ["AWS_SECRET_ACCESS_KEY"], _KEY),
-}
 _ADVICE = {
     "NoSuchBucket": "the bucket does not exist. Create it, or correct its name",
     "InvalidAccessKeyId": "the server does not know the access key. Check s3_access_key",
@@ -56,11 +40,20 @@ class S3Store:
         bucket, folder = match.groups()
         self.location = f"s3://{bucket}{folder}"
         self._pointer = remote.LastPointer()
-        config = _config(settings)
-        self._server = config.get("endpoint", "AWS")
+        self.endpoint = settings.s3_endpoint or _variable(
+            checked_endpoint, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"
+        )
+        self.region = settings.s3_region or _variable(
+            checked_region, "AWS_REGION", "AWS_DEFAULT_REGION"
+        )
+        place = {"aws_endpoint_url_s3": self.endpoint, "region": self.region}
+        config: dict[str, Any] = {
+            name: value for name, value in place.items() if value
+        } | _credentials(settings)
+        self._server = self.endpoint or "AWS"
         patience = timedelta(seconds=remote.PATIENCE_SECONDS)
         options: Any = {"allow_http": True, "connect_timeout": patience, "timeout": "1h"}
-        if settings.models_ca_file:
+        if settings.models_ca_file and remote.trust(settings):
             options["root_certificate"] = settings.models_ca_file.read_bytes()
         with self._explaining():
             # The wait for an answer includes the upload, so writing needs more patience.
@@ -117,7 +110,8 @@ class S3Store:
             if isinstance(error, FileNotFoundError) and "NoSuchBucket" not in str(error):
                 raise
             # The server's answer may quote the keys.
-            raise OnceseenError(f"Cannot use {self.location}: {self._cause(str(error))}") from None
+            cause = self._cause(str(error))
+            raise StoreUnavailableError(f"Cannot use {self.location}: {cause}") from None
 
     def _cause(self, error: str) -> str:
         for sign, advice in _ADVICE.items():
@@ -128,18 +122,28 @@ class S3Store:
         return f"{self._server} does not answer. Check s3_endpoint and the network"
 
 
-def _config(settings: Settings) -> Any:
-    config: dict[str, object] = {}
-    for setting, (option, variables, (form, in_words)) in _OPTIONS.items():
-        value = getattr(settings, setting)
-        given = {setting: value.get_secret_value() if isinstance(value, SecretStr) else value}
-        given |= {name: os.environ.get(name) for name in variables}
-        if origin := next(filter(given.get, given), None):
-            config[option] = text = str(given[origin]).strip()
-            if not re.fullmatch(form, text, re.A):
-                raise OnceseenError(f"Bad value for {origin}: it must be {in_words}.")
-    if ("access_key_id" in config) != ("secret_access_key" in config):
+def _variable(check: Callable[[str], str], *names: str) -> str | None:
+    for name in names:
+        if text := os.environ.get(name, "").strip():
+            try:
+                return check(text)
+            except ValueError as error:
+                raise OnceseenError(f"Bad value for {name}: {error}.") from None
+    return None
+
+
+def _credentials(settings: Settings) -> dict[str, Any]:
+    """All from the settings or all from the variables, which obstore would mix."""
+    keys = [k.get_secret_value() for k in (settings.s3_access_key, settings.s3_secret_key) if k]
+    token = None
+    if not keys:
+        names = "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"
+        keys = [key for name in names if (key := _variable(checked_word, name))]
+        token = _variable(checked_word, "AWS_SESSION_TOKEN")
+    if not keys:
+        # With no key, obstore would ask the cloud's metadata address for one.
+        return {"skip_signature": not settings.s3_instance_role}
+    if len(keys) == 1:
         raise OnceseenError("Set both s3_access_key and s3_secret_key, or neither.")
-    # With no key, obstore would ask the cloud's metadata address for one.
-    config["skip_signature"] = not ("access_key_id" in config or settings.s3_instance_role)
-    return config
+    given = {"access_key_id": keys[0], "secret_access_key": keys[1], "token": token}
+    return {"skip_signature": False, "credential_provider": lambda: given | {"expires_at": None}}

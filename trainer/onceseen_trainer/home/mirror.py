@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from onceseen_protocol.errors import DamagedFileError, OnceseenError
-from onceseen_protocol.files import write_atomically
+from onceseen_protocol.files import FileRef, is_intact, write_atomically
 from onceseen_protocol.models import open_store
 from onceseen_protocol.models.http_store import HttpStore
 from onceseen_protocol.models.manifest import Pointer
@@ -73,7 +73,7 @@ class Mirror:
 
     def publish_or_raise(self) -> None:
         if problem := self._attempt():
-            message = f"{problem}. Nothing is lost, and the next run publishes it."
+            message = f"{problem}. Nothing is lost: once that is mended, the next run publishes."
             self._home.faults.report("publish", message, quietly=True)
             raise OnceseenError(message)
 
@@ -115,16 +115,23 @@ class Mirror:
         self._home.faults.clear("publish")
         return None
 
+    def look_ahead(self) -> None:
+        """Before anything is learned, so that a restored home takes no number that is in use."""
+        with suppress(OnceseenError, OSError):
+            self.check_destination()
+
+    def check_destination(self) -> None:
+        self._check(self._target.listing(), read_pointer(self._source))
+
     def _publish(self) -> None:
-        there, before = self._target.listing(), read_pointer(self._target)
+        there = self._target.listing()
         pointer, here = read_pointer(self._source), self._source.listing()
-        if before:
-            self._check_overwriting(before, pointer)
+        self._check(there, pointer)
         if pointer is None:
             return
         self._copy(pointer.version, there)
-        if pointer != before:
-            self._target.put(POINTER, pointer.model_dump_json().encode())
+        if self._bytes_there(POINTER) != (data := pointer.model_dump_json().encode()):
+            self._target.put(POINTER, data)
             log.info("Version %d is in %s", pointer.version, self._target.location)
         # Nodes may be pinned to the others.
         for version in versions_in(here):
@@ -134,39 +141,53 @@ class Mirror:
                     self._copy(version, self._target.listing())
         self._prune(here, self._target.listing())
 
-    def _check_overwriting(self, before: Pointer, pointer: Pointer | None) -> None:
-        location = self._target.location
-        with suppress(DamagedFileError):
-            if read_release(self._target, before.version).manifest.home_id != self._home.id:
-                raise OnceseenError(
-                    f"{location} holds another home's models. Publish to another folder, "
-                    f"or delete its {POINTER}, versions/ and files/"
-                )
-        if before.version > (pointer.version if pointer else 0):
-            write_atomically(self._home.ahead_file, [str(before.version).encode()])
+    def _check(self, there: Listing, pointer: Pointer | None) -> None:
+        """A manifest that can be read is never replaced by another."""
+        location, newest = self._target.location, None
+        for version in reversed(versions_in(there)):
+            with suppress(DamagedFileError):
+                newest = read_release(self._target, version)
+                break
+        if newest.manifest.home_id != self._home.id if newest else self._bytes_there(POINTER):
+            raise OnceseenError(
+                f"{location} holds another home's models. Publish to another folder, "
+                f"or delete its {POINTER}, versions/ and files/"
+            )
+        if not newest or newest.pointer == pointer:
+            return
+        if (version := newest.manifest.version) >= (pointer.version if pointer else 0):
+            write_atomically(self._home.ahead_file, [str(version).encode()])
             if pointer:
                 raise OnceseenError(
-                    f"{location} has version {before.version} and the home only {pointer.version}, "
-                    "as after a restore. The next batch publishes under a higher number, and so "
-                    f"does 'onceseen rollback {pointer.version}'"
+                    f"{location} has a version {version} that the home lacks, as after a restore. "
+                    "The next batch publishes under a higher number, and so does "
+                    f"'onceseen rollback {pointer.version}'"
                 )
 
     def _copy(self, version: int, there: Listing) -> None:
         """The manifest goes last, so that it never names a missing file."""
         root = self._source.root
         for file in read_release(self._source, version).manifest.files:
-            name = file_name(file)
-            if name not in there or there[name].size != file.size:
+            if not self._is_there(file, there):
                 for _ in read_file(self._source, file):
                     pass
-                self._target.put(name, root / name)
-        # A new key, or a restored home, gives other bytes under the same name.
+                self._target.put(file_name(file), root / file_name(file))
+        # A new key signs the current version again.
         for name in (signature_name(version), manifest_name(version)):
-            if (root / name).exists() and not (name in there and self._is_same(name)):
+            if (root / name).exists() and self._bytes_there(name) != (root / name).read_bytes():
                 self._target.put(name, root / name)
 
-    def _is_same(self, name: str) -> bool:
-        return b"".join(self._target.chunks(name)) == b"".join(self._source.chunks(name))
+    def _is_there(self, file: FileRef, there: Listing) -> bool:
+        """A bucket checks what it stores, and a disk does not."""
+        name = file_name(file)
+        if isinstance(self._target, FolderStore):
+            return is_intact(self._target.root / name, file)
+        return name in there and there[name].size == file.size
+
+    def _bytes_there(self, name: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return b"".join(self._target.chunks(name))
+        return None
 
     def _prune(self, here: Listing, there: Listing) -> None:
         """The destination may have got a version late, so it has its own clock."""

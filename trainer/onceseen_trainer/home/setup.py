@@ -12,7 +12,7 @@ from onceseen_trainer.encoders.cache import exported_encoder
 from onceseen_trainer.encoders.source import find_weights, identify
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.home import Home
-from onceseen_trainer.home.policy import policy_in
+from onceseen_trainer.home.policy import policy_for
 from onceseen_trainer.home.state import State
 from onceseen_trainer.intake.preview import preview
 from onceseen_trainer.methods import find_method
@@ -45,7 +45,7 @@ def set_up(
         size = Preprocessing(width=chosen.image_size, height=chosen.image_size, crop=settings.crop)
         state = State(learning=_learning(chosen), preprocessing=size, encoder=None)
     if state:
-        state = state.model_copy(update={"policy": state.policy | policy_in(settings)})
+        state = state.model_copy(update={"policy": policy_for(settings, state)})
     if state and state != home.state():
         home.commit(state)
     return state
@@ -71,7 +71,7 @@ def _learning(settings: Settings) -> LearningSettings:
 def check_settings(state: State | None, settings: Settings) -> None:
     method = find_method(settings.method)
     uses_gpu(settings.device)
-    policy_in(settings)
+    policy_for(settings, state)
     if state is None:
         if method.trains_network:
             from onceseen_trainer.training.choices import check_backbone

@@ -1,0 +1,114 @@
+"""The commands that take the model to a camera, or to another runtime."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from onceseen import api, options
+from onceseen.commands.app import app, examples
+from onceseen.extras import require
+from onceseen.logs import write_log_as
+from onceseen.terminal import say
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.files import write_atomically
+from onceseen_protocol.settings import load_settings
+from onceseen_protocol.text import counted
+
+
+@app.command(
+    epilog=examples(
+        "watch belt.mp4", "watch 0 --crop 0.25,0,0.75,1", "watch rtsp://user:password@camera/live"
+    )
+)
+def watch(
+    camera: Annotated[
+        str | None,
+        Argument(metavar="CAMERA", help="A video file, a webcam's number, or rtsp://..."),
+    ] = None,
+    models: options.Models = None,
+    home: options.Home = None,
+    region: Annotated[
+        str | None,
+        Option("--crop", "--region", metavar="L,T,R,B", help="The part to look at, as fractions."),
+    ] = None,
+    fps: Annotated[
+        float | None, Option(metavar="N", help="The most frames a second.", show_default="5")
+    ] = None,
+    votes: Annotated[
+        int | None, Option(metavar="N", help="Frames that vote on the answer.", show_default="5")
+    ] = None,
+    port: Annotated[
+        int | None, Option(metavar="N", help="Also answer /metrics and /predict here.")
+    ] = None,
+    device: options.Device = None,
+    log_format: options.LogFormat = None,
+    config: options.Config = None,
+) -> None:
+    """Classify video, and print a line of JSON whenever the answer changes."""
+    settings = load_settings(
+        config,
+        camera=camera,
+        models=models,
+        home=home,
+        region=region,
+        fps=fps,
+        votes=votes,
+        port=port,
+        device=device,
+        log_format=log_format,
+    )
+    write_log_as(settings.log_format, long_running=True)
+    if not settings.camera:
+        raise OnceseenError("Name a camera: a video file, a webcam's number, or rtsp://...")
+    require("video", "av")
+    from onceseen_edge.video import watching
+
+    with suppress(KeyboardInterrupt), api.advising_to_learn():
+        for change in watching.watch(settings.camera.get_secret_value(), settings):
+            print(json.dumps(change), flush=True)
+
+
+@app.command(epilog=examples("export --out model.onnx", "export --triton models/"))
+def export(
+    out: Annotated[Path | None, Option(metavar="FILE", help="The ONNX file to write.")] = None,
+    triton: Annotated[
+        Path | None, Option(metavar="FOLDER", help="A Triton model repository to write into.")
+    ] = None,
+    precision: Annotated[
+        str | None,
+        Option(
+            metavar="int8|float32",
+            help="float32 suits a GPU, and takes batches.",
+            show_default="as a node on a CPU",
+        ),
+    ] = None,
+    models: options.Models = None,
+    home: options.Home = None,
+    pin_version: Annotated[
+        int | None, Option(metavar="N", help="Export this version.", show_default="the newest")
+    ] = None,
+    config: options.Config = None,
+) -> None:
+    """Write the model as one ONNX file that any runtime can load."""
+    settings = load_settings(config, models=models, home=home, pin_version=pin_version)
+    if not (out or triton):
+        raise OnceseenError("Say where to write: --out model.onnx, or --triton FOLDER.")
+    if out and out.is_dir():
+        raise OnceseenError(f"{out} is a folder. Give --out a file's name, or use --triton.")
+    require("export", "onnx")
+    from onceseen_trainer.standalone import standalone, write_triton_repository
+
+    follower = api.loaded_follower(settings.model_copy(update={"device": "cpu", "threads": 1}))
+    assert follower.model
+    manifest = follower.model.manifest
+    model = standalone(follower.store, manifest, precision)
+    written = [write_triton_repository(model, manifest.labels, triton)] if triton else []
+    if out:
+        write_atomically(out, [model.SerializeToString()])
+        written.append(out)
+    for file in written:
+        size = f"{counted(len(manifest.labels), 'class')}, {file.stat().st_size / 1e6:.1f} MB"
+        say(f"Wrote version {manifest.version} ({size}) to {file}.")

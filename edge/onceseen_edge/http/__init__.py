@@ -1,0 +1,1 @@
+"""The edge node's HTTP API."""

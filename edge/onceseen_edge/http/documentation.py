@@ -1,0 +1,63 @@
+"""What the OpenAPI document says of the routes that read their own bodies."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from onceseen_edge.http.inference_protocol import JSON_LENGTH, MAX_IMAGES
+from onceseen_protocol.models.runtime import Prediction
+
+
+class Error(BaseModel):
+    error: str
+
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    code: {"model": Error, "description": meaning}
+    for code, meaning in {
+        400: "Not a readable image, or not a valid request",
+        408: "The body came too slowly",
+        413: "Too large",
+        503: "No model yet, or busy",
+    }.items()
+}
+_FILE = {"type": "string", "format": "binary"}
+
+PREDICT: dict[str, Any] = {
+    "summary": "Classify one image",
+    "description": "The body is the image file, or a form with one file.",
+    "responses": {200: {"model": Prediction, "description": "The answer"}, **_REFUSALS},
+    "openapi_extra": {
+        "requestBody": {
+            "required": True,
+            "content": {
+                "multipart/form-data": {
+                    "schema": {"type": "object", "properties": {"image": _FILE}}
+                },
+                "application/octet-stream": {"schema": _FILE},
+            },
+        }
+    },
+}
+
+_ONE_RED_PIXEL = {"name": "image", "datatype": "UINT8", "shape": [1, 1, 1, 3], "data": [255, 0, 0]}
+INFER: dict[str, Any] = {
+    "summary": f"Classify up to {MAX_IMAGES} images, by the Open Inference Protocol",
+    "description": "The model is `onceseen`. Its input `image` is BYTES of shape [N], which are "
+    "image files (in JSON, as base64), or UINT8 of shape [N, height, width, 3]. Its outputs are "
+    "`label`, `confidence` and `unknown`, and `embedding` on request. With binary data, the header "
+    f"`{JSON_LENGTH}` gives the length of the JSON before it.",
+    "responses": {404: {"model": Error, "description": "No such model or version"}, **_REFUSALS},
+    "openapi_extra": {
+        "requestBody": {
+            "required": True,
+            "content": {
+                "application/json": {
+                    "schema": {"type": "object", "required": ["inputs"]},
+                    "example": {"inputs": [_ONE_RED_PIXEL]},
+                },
+                "application/octet-stream": {"schema": _FILE},
+            },
+        }
+    },
+}

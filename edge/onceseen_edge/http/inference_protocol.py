@@ -1,0 +1,209 @@
+"""The Open Inference Protocol's messages, with the binary tensor extension."""
+
+import base64
+import json
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from fastapi import Response
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+
+from onceseen_edge.http.bodies import Refusal
+from onceseen_edge.workers import Answer
+from onceseen_protocol.errors import first_problem
+from onceseen_protocol.images import Pixels
+
+MODEL = "onceseen"
+JSON_LENGTH = "Inference-Header-Content-Length"
+MAX_IMAGES = 64
+# A number in JSON takes many times its bytes once it is parsed.
+_MAX_JSON_BYTES = 16_000_000
+_DATATYPES = {"label": "BYTES", "confidence": "FP32", "unknown": "BOOL", "embedding": "FP32"}
+_USUAL_OUTPUTS = "label", "confidence", "unknown"
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+
+class Parameters(_Strict):
+    binary_data_size: NonNegativeInt | None = None
+    binary_data: bool | None = None
+    binary_data_output: bool = False
+    classification: int = 0
+
+
+class Input(_Strict):
+    name: str
+    shape: list[NonNegativeInt] = Field(max_length=8)
+    datatype: str
+    parameters: Parameters | None = None
+    data: list[Any] | None = None
+
+
+class Output(_Strict):
+    name: str
+    parameters: Parameters | None = None
+
+
+class InferenceRequest(_Strict):
+    id: str | None = None
+    parameters: Parameters | None = None
+    inputs: list[Input] = Field(min_length=1, max_length=1)
+    outputs: list[Output] | None = Field(default=None, max_length=len(_DATATYPES))
+
+
+def tensors(embedding_size: int) -> dict[str, list[dict[str, object]]]:
+    return {
+        "inputs": [{"name": "image", "datatype": "BYTES", "shape": [-1]}],
+        "outputs": [
+            {"name": n, "datatype": t, "shape": [-1, embedding_size] if n == "embedding" else [-1]}
+            for n, t in _DATATYPES.items()
+        ],
+    }
+
+
+def as_triton_config(metadata: dict[str, list[dict[str, object]]]) -> dict[str, object]:
+    config: dict[str, object] = {"name": MODEL, "platform": "onnxruntime_onnx", "max_batch_size": 0}
+    for side, listed in metadata.items():
+        config[side.removesuffix("s")] = [
+            {
+                "name": each["name"],
+                "data_type": f"TYPE_{each['datatype']}".replace("BYTES", "STRING"),
+                "dims": each["shape"],
+            }
+            for each in listed
+        ]
+    return config
+
+
+def parse(body: bytes, json_length: str | None) -> tuple[InferenceRequest, list[bytes | Pixels]]:
+    """The request, and its images as files or as pixels."""
+    if json_length == "0":
+        whole = Input(name="image", shape=[1], datatype="BYTES")
+        in_kind = Parameters(binary_data_output=True)
+        return InferenceRequest(inputs=[whole], parameters=in_kind), [body]
+    given = str(len(body)) if json_length is None else json_length
+    if not (given.isdecimal() and len(given) < 10 and int(given) <= len(body)):
+        raise Refusal(f"{JSON_LENGTH} must be a number, and at most the body's {len(body)} bytes")
+    if (length := int(given)) > _MAX_JSON_BYTES:
+        raise Refusal(f"the JSON is over {_MAX_JSON_BYTES // 10**6} MB: send binary data", 413)
+    try:
+        request = InferenceRequest.model_validate_json(body[:length])
+    except ValidationError as error:
+        raise Refusal(f"not an inference request ({first_problem(error)})") from None
+    for output in request.outputs or ():
+        if output.name not in _DATATYPES:
+            raise Refusal(
+                f"there is no output '{output.name[:99]}'. Ask for {', '.join(_DATATYPES)}"
+            )
+        if output.parameters and output.parameters.classification:
+            raise Refusal("leave out 'classification': the output 'label' is the class")
+    return request, _images(request.inputs[0], memoryview(body)[length:])
+
+
+def _images(tensor: Input, binary: memoryview) -> list[bytes | Pixels]:
+    if tensor.name not in ("image", "pixels"):
+        raise Refusal(f"there is no input '{tensor.name[:99]}'. The input is 'image'")
+    size = tensor.parameters.binary_data_size if tensor.parameters else None
+    if (size is None) == (tensor.data is None):
+        raise Refusal("the input needs either 'data' or the parameter 'binary_data_size'")
+    if (size or 0) != len(binary):
+        raise Refusal(f"{size or 0} bytes should follow the JSON, and {len(binary)} do")
+    if tensor.datatype == "BYTES":
+        return [*_files(tensor, binary)]
+    if tensor.datatype == "UINT8":
+        return [*_pixels(tensor, binary)]
+    raise Refusal(f"the input is BYTES (image files) or UINT8 (pixels), not {tensor.datatype[:20]}")
+
+
+def _files(tensor: Input, binary: memoryview) -> list[bytes]:
+    if not tensor.shape or tensor.shape[1:] not in ([], [1]):
+        raise Refusal(f"image files have the shape [N] or [N, 1], not {tensor.shape}")
+    count = _checked_count(tensor.shape[0])
+    if tensor.data is None:
+        files = list(_split(binary, count))
+    else:
+        try:
+            texts = np.array(tensor.data, object).ravel()
+            files = [base64.b64decode("".join(text.split()), validate=True) for text in texts]
+        except (ValueError, AttributeError):
+            raise Refusal("in JSON, each image file is a string in base64") from None
+    if len(files) != count:
+        raise Refusal(f"the shape {tensor.shape} does not match the number of files")
+    return files
+
+
+def _split(binary: memoryview, count: int) -> Iterator[bytes]:
+    """Stops at one file too many."""
+    for _ in range(count + 1):
+        if not binary:
+            return
+        end = 4 + int.from_bytes(binary[:4], "little")
+        if end > len(binary):
+            raise Refusal("each BYTES element is its length in 4 bytes and then that many bytes")
+        yield bytes(binary[4:end])
+        binary = binary[end:]
+
+
+def _pixels(tensor: Input, binary: memoryview) -> Pixels:
+    shape = tensor.shape
+    if len(shape) not in (3, 4) or shape[-1] != 3 or 0 in shape:
+        raise Refusal(f"RGB pixels have the shape [N, height, width, 3], not {shape}")
+    _checked_count(math.prod(shape[:-3]))
+    values = np.frombuffer(binary, np.uint8) if tensor.data is None else _bytes_in(tensor.data)
+    if values.size != math.prod(shape):
+        raise Refusal(f"the shape {shape} needs {math.prod(shape)} values, not {values.size}")
+    return values.reshape(-1, *shape[-3:])
+
+
+def _bytes_in(data: list[Any]) -> Pixels:
+    try:
+        return np.frombuffer(bytes(np.array(data, object).ravel().tolist()), np.uint8)
+    except (ValueError, TypeError):
+        raise Refusal("UINT8 data is whole numbers from 0 to 255, flat or evenly nested") from None
+
+
+def _checked_count(images: int) -> int:
+    if not 1 <= images <= MAX_IMAGES:
+        raise Refusal(f"a request has from 1 to {MAX_IMAGES} images, not {images}")
+    return images
+
+
+def reply(request: InferenceRequest, answers: Sequence[Answer]) -> Response:
+    outputs, blocks = [], []
+    for output in request.outputs or [Output(name=name) for name in _USUAL_OUTPUTS]:
+        name = output.name
+        values = [
+            a.embedding if name == "embedding" else getattr(a.prediction, name) for a in answers
+        ]
+        array = np.array(values, object if name == "label" else None)
+        entry: dict[str, object] = {
+            "name": name,
+            "datatype": _DATATYPES[name],
+            "shape": array.shape,
+        }
+        as_binary = output.parameters.binary_data if output.parameters else None
+        if as_binary is None:
+            as_binary = bool(request.parameters and request.parameters.binary_data_output)
+        if as_binary:
+            blocks.append(_packed(array, _DATATYPES[name]))
+            entry["parameters"] = {"binary_data_size": len(blocks[-1])}
+        else:
+            entry["data"] = array.ravel().tolist()
+        outputs.append(entry)
+    message = {"model_name": MODEL, "model_version": str(answers[0].prediction.version)}
+    head = json.dumps({**message, "id": request.id or "", "outputs": outputs}).encode()
+    if not blocks:
+        return Response(head, media_type="application/json")
+    headers = {JSON_LENGTH: str(len(head))}
+    return Response(b"".join([head, *blocks]), 200, headers, "application/octet-stream")
+
+
+def _packed(array: Any, datatype: str) -> bytes:
+    if datatype == "BYTES":
+        return b"".join(struct.pack("<I", len(text)) + text for text in map(str.encode, array))
+    return bytes(array.astype("<f4" if datatype == "FP32" else "?").tobytes())

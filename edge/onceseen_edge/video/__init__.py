@@ -1,0 +1,1 @@
+"""Classifying what a camera sees."""

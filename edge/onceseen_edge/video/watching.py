@@ -1,0 +1,88 @@
+"""From a camera's frames to the moments at which the answer changes."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, replace
+from datetime import datetime, timezone
+from statistics import fmean
+
+import numpy as np
+from PIL import Image
+
+from onceseen_edge.follower import Follower
+from onceseen_edge.service import running_node
+from onceseen_edge.video.camera import Camera
+from onceseen_protocol.images import Pixels
+from onceseen_protocol.models.runtime import Prediction
+from onceseen_protocol.progress import log
+from onceseen_protocol.settings import Settings
+
+# The mean of a block evens out a sensor's noise, and one block is enough to show a small object.
+_BLOCKS = 24, 24
+_STILL_WITHIN = 6
+
+
+def watch(address: str, settings: Settings) -> Iterator[dict[str, object]]:
+    camera, follower = Camera(address), Follower(settings)
+    if camera.is_file:
+        # A file has an end, so it does not wait for a model.
+        follower.refresh()
+    vote, connection = Vote(settings.votes), 0
+    last: tuple[Pixels, Prediction] | None = None
+    with (
+        running_node(follower, settings, listens=settings.port is not None) as workers,
+        closing(camera.frames(settings.fps)) as frames,
+    ):
+        log.info("Watching %s", camera.name)
+        for frame in frames:
+            if (model := follower.model) is None:
+                continue
+            if frame.connection != connection:
+                vote.clear()
+                connection = frame.connection
+            pixels = frame.pixels(settings.region)
+            blocks = np.asarray(Image.fromarray(pixels).resize(_BLOCKS, Image.Resampling.BOX))
+            # Against the last frame that was classified, so that a slow change adds up.
+            if not (last and last[1].version == model.manifest.version and _alike(last[0], blocks)):
+                last = blocks, workers.classify(model, pixels).result().prediction
+            if answer := vote.cast(last[1]):
+                now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+                yield {"time": now, "seconds": frame.seconds, **asdict(answer)}
+    if not vote.has_decided:
+        log.warning("No answer won a vote. For a short clip, lower --votes or raise --fps.")
+
+
+def _alike(first: Pixels, second: Pixels) -> bool:
+    return bool(np.abs(first.astype(np.int16) - second).max() <= _STILL_WITHIN)
+
+
+class Vote:
+    """An answer wins with more than half of the last frames. All unknowns are one answer."""
+
+    def __init__(self, frames: int) -> None:
+        self._needed = frames // 2 + 1
+        self._recent: deque[Prediction] = deque(maxlen=frames)
+        self._winner: str | None = None
+
+    @property
+    def has_decided(self) -> bool:
+        return self._winner is not None
+
+    def clear(self) -> None:
+        self._recent.clear()
+
+    def cast(self, prediction: Prediction) -> Prediction | None:
+        """Gives the answer if it has changed, with the mean confidence of its frames."""
+        self._recent.append(prediction)
+        choice = _choice(prediction)
+        agreeing = [each.confidence for each in self._recent if _choice(each) == choice]
+        if choice == self._winner or len(agreeing) < self._needed:
+            return None
+        self._winner = choice
+        return replace(prediction, confidence=round(fmean(agreeing), 4))
+
+
+def _choice(prediction: Prediction) -> str:
+    # No class has an empty name.
+    return "" if prediction.unknown else prediction.label

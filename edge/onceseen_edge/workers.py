@@ -1,0 +1,38 @@
+"""Decoding and classifying, off the event loop."""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from PIL import Image
+
+from onceseen_edge.metrics import EdgeMetrics
+from onceseen_protocol.images import Pixels, decode, fit
+from onceseen_protocol.models.runtime import Floats, Model, Prediction
+
+
+class Answer(NamedTuple):
+    prediction: Prediction
+    embedding: Floats
+
+
+class Workers(ThreadPoolExecutor):
+    def __init__(self, threads: int, metrics: EdgeMetrics) -> None:
+        # Even on one core, a large photo that is being decoded should not hold up the rest.
+        super().__init__(max(threads, 2))
+        self.metrics = metrics
+
+    def classify(self, model: Model, image: bytes | Pixels) -> Future[Answer]:
+        """An image is a file, or RGB pixels of any size."""
+        return self.submit(self._answer, model, image, time.perf_counter())
+
+    def _answer(self, model: Model, image: bytes | Pixels, arrived: float) -> Answer:
+        preprocessing = model.manifest.preprocessing
+        if isinstance(image, bytes):
+            pixels = decode(image, preprocessing)
+        else:
+            pixels = fit(Image.fromarray(image), preprocessing)
+        embedding = model.encoder.embed(pixels)
+        prediction = model.judge(embedding)
+        self.metrics.count(prediction, time.perf_counter() - arrived)
+        return Answer(prediction, embedding)
