@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnxruntime
+import psutil
 
 from onceseen_protocol.images import Pixels
 
@@ -20,8 +21,18 @@ def describe() -> str:
     name = re.search(r"model name\s*: (.*)", cpu)
     return (
         f"{name[1] if name else os.uname().machine}, {CORES} cores, "
-        f"{'with' if 'vnni' in cpu else 'no'} VNNI, ONNX Runtime {onnxruntime.__version__}"
+        f"{'with' if has_vnni() else 'no'} VNNI, ONNX Runtime {onnxruntime.__version__}"
     )
+
+
+def has_vnni() -> bool:
+    return "vnni" in Path("/proc/cpuinfo").read_text()
+
+
+def resident_megabytes(pid: int) -> float:
+    """With its children, and what they share counted once."""
+    process = psutil.Process(pid)
+    return sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True))) / 1e6
 
 
 def peak_megabytes(pid: int) -> float:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,6 +14,8 @@ from unittest.mock import patch
 from onceseen_protocol.images import Pixels, decode
 from onceseen_protocol.models.manifest import Manifest
 from onceseen_protocol.models.store import FolderStore, file_name, read_pointer, read_release
+from onceseen_protocol.settings import load_settings
+from onceseen_trainer.encoders.cache import exported_encoder
 from tests.support.broker import Broker
 from tests.support.encoder import write_tiny_encoder
 from tests.support.processes import predictions, run
@@ -25,10 +28,10 @@ class Shop:
         self.grocery = grocery
         self.train, self.test = grocery / "train", grocery / "test"
         self.classes = sorted(folder.name for folder in self.train.iterdir())
-        self._scratch = scratch
+        self.scratch = scratch
 
     def folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self._scratch))
+        return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def photos(self, split: Path, classes: Iterable[str] | None = None) -> list[Path]:
         return [p for name in classes or self.classes for p in sorted((split / name).iterdir())]
@@ -48,9 +51,19 @@ class Shop:
     @cached_property
     def home(self) -> Path:
         """All training photos, nine classes at a time, through the folder stream."""
-        home = self.folder()
+        return self._learned[0]
+
+    @property
+    def seconds_to_learn(self) -> float:
+        return self._learned[1]
+
+    @cached_property
+    def _learned(self) -> tuple[Path, float]:
+        # The export happens once for a machine, and is not part of learning.
+        exported_encoder((settings := load_settings()).encoder, settings.preset, settings.cache_dir)
+        home, started = self.folder(), time.perf_counter()
         run("learn", self.train, "--home", home, "--classes-per-batch", 9)
-        return home
+        return home, time.perf_counter() - started
 
     @cached_property
     def answers(self) -> Answers:

@@ -64,12 +64,13 @@ def run_demo(folder: Path | None) -> None:
         log_skipped(skipped)
         classes = len({photo.label for photo in photos})
         batches = in_batches(photos, math.ceil(classes / _BATCHES))
-        exported_encoder(settings.encoder, settings.cache_dir)
+        exported_encoder(settings.encoder, settings.preset, settings.cache_dir)
         log.setLevel(logging.WARNING)
 
         home = stack.enter_context(closing(Home(scratch / "home", create=True)))
         queue = stack.enter_context(closing(FolderStream(home.queue_folder, create="queue")))
         arguments = ["train", "--home", str(home.path), "--encoder", settings.encoder]
+        arguments += ["--preset", settings.preset]
         trainer = stack.enter_context(
             _child(scratch / "trainer.log", arguments, settings.cache_dir)
         )

@@ -83,6 +83,14 @@ Encoder = Annotated[
         show_default="facebook/dinov2-small",
     ),
 ]
+Preset = Annotated[
+    str | None,
+    Option(
+        metavar="fast|balanced|accurate",
+        help="Speed against accuracy. A home keeps it.",
+        show_default="balanced",
+    ),
+]
 Backbone = Annotated[
     str | None,
     Option(

@@ -83,6 +83,7 @@ class LearningSettings(BaseModel):
 
     method: str = "prototype"
     encoder: str = "facebook/dinov2-small"
+    preset: Preset = "balanced"
     crop: Region | None = None
     probe_images: Count = 100
 
@@ -111,11 +112,11 @@ class LearningSettings(BaseModel):
     vae_convolutional: bool = False
     exemplars: Count = 2000
 
-    @field_validator("method")
+    @field_validator("method", "preset", "log_format", "device", mode="before", check_fields=False)
     @classmethod
-    def _in_lower_case(cls, value: str) -> str:
-        """The papers write PASS and IL2A."""
-        return value.lower()
+    def _in_lower_case(cls, value: object) -> object:
+        """The papers write PASS and IL2A, and people write JSON and CUDA."""
+        return value.lower() if isinstance(value, str) else value
 
 
 class Settings(LearningSettings):
@@ -191,11 +192,6 @@ class Settings(LearningSettings):
     @classmethod
     def _in_capitals(cls, value: object) -> object:
         return value.upper() if isinstance(value, str) else value
-
-    @field_validator("log_format", "device", mode="before")
-    @classmethod
-    def _in_small_letters(cls, value: object) -> object:
-        return value.lower() if isinstance(value, str) else value
 
     @property
     def store(self) -> str:

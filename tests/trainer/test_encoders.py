@@ -2,18 +2,23 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import onceseen
 from onceseen import OnceseenError
 from onceseen_protocol.images import decode
 from onceseen_protocol.models.runtime import OnnxEncoder
 from onceseen_protocol.models.store import FolderStore, file_name, read_pointer, read_release
+from tests.support.manual import example
 from tests.support.photos import encoded, noise, sealed_digits, teach
-from tests.support.processes import predictions
+from tests.support.processes import predictions, run
+from tests.support.video import write_video
 
 CLASSES = ["Avocado", "Banana", "Bravo-Apple-Juice", "Granny-Smith", "Kiwi", "Lemon", "Lime"]
 CLASSES += ["Oatly-Oat-Milk", "Orange", "Red-Bell-Pepper"]
@@ -75,6 +80,32 @@ def test_int8_agrees_with_float_and_both_load_on_older_runtimes(shop, groceries)
         assert model.ir_version == 8
         assert {(opset.domain, opset.version) for opset in model.opset_import} == {("", 18)}
         assert b"site-packages" not in path.read_bytes()
+
+
+def test_the_exported_file_gets_the_nodes_answer_one_image_at_a_time(shop, groceries):
+    run("export", "--home", shop, "--out", "model.onnx")
+    assert onnx.load("model.onnx").graph.input[0].type.tensor_type.shape.dim[0].dim_value == 1
+    photo, script = next(groceries.glob("test/Lime/*")), example("clients", "python", -1)
+    label, confidence, _ = subprocess.check_output([sys.executable, "-c", script, photo]).split()
+    answer = onceseen.Predictor(shop).predict(photo)
+    assert (label.decode(), round(float(confidence), 4)) == (answer.label, answer.confidence)
+
+
+def test_a_video_of_groceries_gives_one_line_for_each(shop, groceries):
+    names = ["Banana", "Oatly-Oat-Milk", "Red-Bell-Pepper"]
+    scenes = [(Image.open(min(groceries.glob(f"test/{name}/*"))), 2) for name in names]
+    lines = run("watch", write_video("shelf.mp4", scenes, grain=3), "--home", shop).stdout
+    assert [json.loads(line)["label"] for line in lines.splitlines()] == names
+
+
+def test_a_preset_is_another_encoder_and_a_home_keeps_its_own(shop, groceries, home):
+    status = onceseen.learn(groceries, home, encoder="facebook/dinov2-small", preset="fast")
+    assert (status.encoder, status.accuracy >= 0.8) == ("facebook/dinov2-small, fast", True)
+    assert read_release(FolderStore(home / "models"), 1).manifest.preprocessing.width == 154
+    with pytest.raises(OnceseenError, match="made with preset = balanced"):
+        onceseen.learn(groceries, shop, encoder="facebook/dinov2-small", preset="fast")
+    with pytest.raises(OnceseenError, match="needs a DINOv2 encoder"):
+        onceseen.learn(groceries, "other", preset="accurate")
 
 
 def test_a_timm_model_by_name(groceries, home):

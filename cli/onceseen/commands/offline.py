@@ -158,6 +158,7 @@ def replay(
         int | None, Option(metavar="N", min=1, help="Test on at most N images of each class.")
     ] = None,
     encoder: options.Encoder = None,
+    preset: options.Preset = None,
     backbone: options.Backbone = None,
     epochs: options.Epochs = None,
     device: options.Device = None,
@@ -166,7 +167,13 @@ def replay(
     """Compare methods offline, on a recorded stream or a data set."""
     methods, seeds = (",".join(given) if given else None for given in (method, seed))
     settings = load_settings(
-        config, method=methods, encoder=encoder, backbone=backbone, epochs=epochs, device=device
+        config,
+        method=methods,
+        encoder=encoder,
+        preset=preset,
+        backbone=backbone,
+        epochs=epochs,
+        device=device,
     )
     require_trainer()
     from onceseen.scores import print_comparisons

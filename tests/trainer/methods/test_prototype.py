@@ -35,12 +35,13 @@ def learned(rows, targets, method=None, classes=None):
     return method
 
 
-def test_it_ranks_classes_by_cosine_in_the_whitened_centred_space():
-    rows, targets = clusters(12, 30)
-    queries, truth = clusters(12, 30, seed=1)
-    means = np.stack([rows[targets == c].mean(axis=0) for c in range(12)]).astype(np.float64)
+@pytest.mark.parametrize("classes", [12, 40], ids=["fewer than dimensions", "more"])
+def test_it_ranks_classes_by_cosine_in_the_whitened_centred_space(classes):
+    rows, targets = clusters(classes, 30)
+    queries, truth = clusters(classes, 30, seed=1)
+    means = np.stack([rows[targets == c].mean(axis=0) for c in range(classes)]).astype(np.float64)
     within = rows - means[targets]
-    covariance = within.T @ within / (len(rows) - 12)
+    covariance = within.T @ within / (len(rows) - classes)
     shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * np.trace(covariance) / 24 * np.eye(24)
     whiten = np.linalg.cholesky(np.linalg.inv(shrunk))
     points, centres = ((x - means.mean(axis=0)) @ whiten for x in (queries, means))

@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import onnx
@@ -15,6 +16,7 @@ from onceseen_protocol.files import FileRef, write_atomically
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.manifest import EncoderVariant
 from onceseen_protocol.models.runtime import Floats, OnnxEncoder
+from onceseen_protocol.settings import Preset
 from onceseen_trainer.encoders.cache import INDEX, ExportIndex
 from onceseen_trainer.encoders.networks import load_pretrained
 from onceseen_trainer.onnx_graphs import IR_VERSION, OPSET
@@ -43,8 +45,13 @@ def export_float(network: torch.nn.Module, height: int, width: int) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def export_pretrained(weights: Path, folder: Path) -> None:
-    network = load_pretrained(weights)
+def quantise(model: onnx.ModelProto, file: Path) -> None:
+    """Full-range weights overflow on x86 without VNNI, and int8 convolutions are slower."""
+    quantize_dynamic(model, file, ["MatMul"], per_channel=True, reduce_range=True)
+
+
+def export_pretrained(weights: Path, preset: Preset, folder: Path) -> None:
+    network = load_pretrained(weights, preset)
     samples = _sample_images(network.height, network.width)
     with torch.no_grad():
         expected = network(torch.from_numpy(samples)).numpy()
@@ -53,14 +60,7 @@ def export_pretrained(weights: Path, folder: Path) -> None:
         files["float32"].write_bytes(export_float(network, network.height, network.width))
         if not _agreement(files["float32"], samples, expected) >= _MIN_FLOAT_COSINE:
             raise ValueError("its ONNX export gives other results than the network")
-        # Full-range weights overflow on x86 without VNNI, and int8 convolutions are slower.
-        quantize_dynamic(
-            onnx.load(files["float32"]),
-            files["int8"],
-            op_types_to_quantize=["MatMul"],
-            per_channel=True,
-            reduce_range=True,
-        )
+        quantise(onnx.load(files["float32"]), files["int8"])
         much_smaller = files["int8"].stat().st_size < 0.8 * files["float32"].stat().st_size
         if not (much_smaller and _agreement(files["int8"], samples, expected) >= _MIN_INT8_COSINE):
             del files["int8"]
@@ -86,4 +86,4 @@ def _agreement(path: Path, samples: Pixels, expected: Floats) -> float:
 
 
 if __name__ == "__main__":
-    export_pretrained(Path(sys.argv[1]), Path(sys.argv[2]))
+    export_pretrained(Path(sys.argv[1]), cast(Preset, sys.argv[2]), Path(sys.argv[3]))

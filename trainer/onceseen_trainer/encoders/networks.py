@@ -1,6 +1,7 @@
 """Pretrained weights as torch modules that map uint8 pixels to an embedding."""
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-DINOV2_SIZE = 224
+from onceseen_protocol.settings import Preset
+from onceseen_trainer.encoders.presets import SHAPES
 
 
 class PixelEncoder(nn.Module):
@@ -41,8 +43,9 @@ class PixelEncoder(nn.Module):
 class TokensAtFourDepths(nn.Module):
     """Earlier blocks keep the colour and print that tell look-alike products apart."""
 
-    def __init__(self, transformer: VisionTransformer) -> None:
+    def __init__(self, transformer: VisionTransformer, with_spread: bool) -> None:
         super().__init__()
+        self._with_spread = with_spread
         self.transformer = transformer
 
     def forward(self, images: Tensor) -> Tensor:
@@ -57,33 +60,44 @@ class TokensAtFourDepths(nn.Module):
         )
         class_token = blocks[-1][1][:, 0]
         parts = [class_token, *(patches.mean(1) for patches, _ in blocks)]
+        if self._with_spread:
+            offsets = (patches - patches.mean(1, keepdim=True) for patches, _ in blocks)
+            parts += [(offset * offset).mean(1).sqrt() for offset in offsets]
         return torch.cat([normalize(part, dim=1) for part in parts], dim=1)
 
 
-def load_pretrained(folder: Path) -> PixelEncoder:
+class _Gelu(nn.Module):
+    """In the order that ONNX Runtime fuses into one operator, which PyTorch's own is not."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (torch.erf(x / math.sqrt(2)) + 1) * 0.5
+
+
+def load_pretrained(folder: Path, preset: Preset) -> PixelEncoder:
     config = json.loads((folder / "config.json").read_bytes())
     if config.get("model_type") == "dinov2":
-        features = TokensAtFourDepths(_dinov2(config, load_file(folder / "model.safetensors")))
-        size = (DINOV2_SIZE, DINOV2_SIZE)
+        side, with_spread = SHAPES[preset]
+        transformer = _dinov2(config, load_file(folder / "model.safetensors"), side)
+        features, size = TokensAtFourDepths(transformer, with_spread), (side, side)
         return PixelEncoder(features, size, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD).eval()
     model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
     data = resolve_model_data_config(model)
     return PixelEncoder(model, data["input_size"][1:], data["mean"], data["std"]).eval()
 
 
-def _dinov2(config: dict[str, int], weights: dict[str, Tensor]) -> VisionTransformer:
+def _dinov2(config: dict[str, int], weights: dict[str, Tensor], side: int) -> VisionTransformer:
     """Loads the transformers format into timm's network, which spares a second model library."""
     model = VisionTransformer(
-        img_size=DINOV2_SIZE,
+        img_size=side,
         patch_size=config["patch_size"],
         embed_dim=config["hidden_size"],
         depth=config["num_hidden_layers"],
         num_heads=config["num_attention_heads"],
         mlp_ratio=config["mlp_ratio"],
-        init_values=1.0,
+        act_layer=_Gelu,
         num_classes=0,
     )
-    grid = DINOV2_SIZE // config["patch_size"]
+    grid = side // config["patch_size"]
     state = {
         "cls_token": weights["embeddings.cls_token"],
         "pos_embed": resample_abs_pos_embed(
@@ -97,8 +111,6 @@ def _dinov2(config: dict[str, int], weights: dict[str, Tensor]) -> VisionTransfo
         state[f"norm.{kind}"] = weights[f"layernorm.{kind}"]
     for block in range(config["num_hidden_layers"]):
         ours, theirs = f"blocks.{block}", f"encoder.layer.{block}"
-        for index in (1, 2):
-            state[f"{ours}.ls{index}.gamma"] = weights[f"{theirs}.layer_scale{index}.lambda1"]
         for kind in ("weight", "bias"):
             attention = f"{theirs}.attention"
             state[f"{ours}.attn.qkv.{kind}"] = torch.cat(
@@ -107,5 +119,10 @@ def _dinov2(config: dict[str, int], weights: dict[str, Tensor]) -> VisionTransfo
             state[f"{ours}.attn.proj.{kind}"] = weights[f"{attention}.output.dense.{kind}"]
             for layer in ("norm1", "norm2", "mlp.fc1", "mlp.fc2"):
                 state[f"{ours}.{layer}.{kind}"] = weights[f"{theirs}.{layer}.{kind}"]
+        # Each layer scale goes into the layer before it, and costs nothing there.
+        for index, layer in {1: "attn.proj", 2: "mlp.fc2"}.items():
+            scale = weights[f"{theirs}.layer_scale{index}.lambda1"]
+            state[f"{ours}.{layer}.weight"] *= scale[:, None]
+            state[f"{ours}.{layer}.bias"] *= scale
     model.load_state_dict(state)
     return model

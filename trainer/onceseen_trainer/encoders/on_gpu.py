@@ -20,12 +20,12 @@ _IMAGES_AT_ONCE = 64
 
 class TorchEmbedder(Embedder):
     def __init__(self, state: State, machine: Machine, cache: EmbeddingCache | None) -> None:
-        weights = find_weights(state.learning.encoder)
-        if not state.encoder or identify(weights) != state.encoder.identity:
+        weights, preset = find_weights(state.learning.encoder), state.learning.preset
+        if not state.encoder or identify(weights, preset) != state.encoder.identity:
             raise OnceseenError(f"{weights} no longer has the weights that the home was made with.")
         super().__init__(f"{state.encoder.identity} {machine.dtype}", cache)
         self._machine = machine
-        self._network = load_pretrained(weights)
+        self._network = load_pretrained(weights, preset)
         machine.place(self._network)
 
     def each(self, images: Iterable[Pixels]) -> Iterator[Floats]:

@@ -10,6 +10,8 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import read_chunks
 from onceseen_protocol.progress import log
+from onceseen_protocol.settings import Preset
+from onceseen_trainer.encoders.presets import DEFAULT, SHAPES
 
 # Safetensors only: the other weight formats are pickles, which can run code.
 FILES = ["config.json", "model.safetensors"]
@@ -37,7 +39,7 @@ def shown_name(name: str) -> str:
     return Path(name).expanduser().resolve().name if is_folder else name
 
 
-def identify(folder: Path) -> str:
+def identify(folder: Path, preset: Preset = DEFAULT) -> str:
     """The same for the same weights and preprocessing, wherever they came from."""
     try:
         config = json.loads((folder / "config.json").read_bytes())
@@ -49,6 +51,10 @@ def identify(folder: Path) -> str:
         raise OnceseenError(f"{folder} holds neither a DINOv2 model nor a timm model.")
     inputs = config.get("pretrained_cfg", {})
     recipe = [_RECIPE, *(inputs.get(key) for key in ("input_size", "mean", "std"))]
+    if preset != DEFAULT:
+        if config.get("model_type") != "dinov2":
+            raise OnceseenError(f"The preset '{preset}' needs a DINOv2 encoder. Leave out one.")
+        recipe += SHAPES[preset]
     digest = hashlib.sha256(json.dumps(recipe).encode())
     for chunk in read_chunks(folder / "model.safetensors"):
         digest.update(chunk)
@@ -56,6 +62,8 @@ def identify(folder: Path) -> str:
 
 
 def _timm_repository(name: str) -> str:
+    if name in SHAPES:
+        raise OnceseenError(f"'{name}' is a preset, and not an encoder: give --preset {name}.")
     if "." in name:
         return f"timm/{name}"
     # Only timm knows which weights a bare architecture stands for, and it is slow to import.

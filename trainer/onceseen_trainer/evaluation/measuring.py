@@ -1,7 +1,8 @@
 """Running the exported head on the probe set."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from onceseen_trainer.methods.interface import Method, Subtractive
 _IMAGES_PER_HELD_OUT = 4
 _KNOWN_CALLED_UNKNOWN = 0.05
 _ENOUGH_EVAL_IMAGES = 20
+_CLASSES_AT_ONCE = 16
 # Held-out images resemble the training images more than new photos do.
 _HELD_OUT_MARGIN = 0.9
 
@@ -29,10 +31,17 @@ class Measurement:
         default_factory=lambda: {"eval": [], "held_out": []}
     )
 
-    def add(self, label: str, kind: ClassProbeKind, head: OnnxHead, embeddings: Floats) -> None:
-        logits, familiarity = head.run(embeddings)
-        self.scores[label] = score_class(label, kind, logits, self.labels)
-        self.familiarities[kind] += familiarity.tolist()
+    def add(
+        self, kind: ClassProbeKind, head: OnnxHead, probes: Iterable[tuple[str, Floats]]
+    ) -> None:
+        """Several classes share a run, since a large head is slow to read and quick to apply."""
+        remaining = iter(probes)
+        while group := dict(islice(remaining, _CLASSES_AT_ONCE)):
+            logits, familiarity = head.run(np.concatenate(list(group.values())))
+            ends = np.cumsum([len(rows) for rows in group.values()])
+            for label, own in zip(group, np.split(logits, ends[:-1]), strict=True):
+                self.scores[label] = score_class(label, kind, own, self.labels)
+            self.familiarities[kind] += familiarity.tolist()
 
     def thresholds(self) -> Thresholds:
         on_eval = self.familiarities["eval"]
@@ -52,19 +61,21 @@ def measure(
     embedder: Embedder,
 ) -> Measurement:
     measurement = Measurement([known.name for known in classes])
+    on_eval: list[str] = []
     held_out: dict[int, Floats] = {}
     for target, known in enumerate(classes):
         probe = probes.probes.get(known.name)
         if probe and probe.kind == "eval":
-            measurement.add(known.name, "eval", head, probes.embeddings(known.name, embedder))
+            on_eval.append(known.name)
         elif probe and (spare := known.images // _IMAGES_PER_HELD_OUT):
             held_out[target] = probes.embeddings(known.name, embedder)[:spare]
+    measurement.add("eval", head, ((name, probes.embeddings(name, embedder)) for name in on_eval))
     if held_out:
         assert isinstance(method, Subtractive)
         targets = np.repeat(list(held_out), [len(rows) for rows in held_out.values()])
         rest = OnnxHead(
             method.without(np.concatenate(list(held_out.values())), targets).export_head()
         )
-        for target, embeddings in held_out.items():
-            measurement.add(classes[target].name, "held_out", rest, embeddings)
+        named = ((classes[target].name, rows) for target, rows in held_out.items())
+        measurement.add("held_out", rest, named)
     return measurement

@@ -35,7 +35,7 @@ def set_up(
             home.retry_failed()
         state = state.model_copy(update={"learning": learning})
     elif not find_method(settings.method).trains_network:
-        cached = exported_encoder(settings.encoder, settings.cache_dir)
+        cached = exported_encoder(settings.encoder, settings.preset, settings.cache_dir)
         for variant in cached.encoder.variants:
             home.blobs.copy_from(Blobs(cached.folder), variant.file)
         size = Preprocessing(width=cached.width, height=cached.height, crop=settings.crop)
@@ -94,4 +94,4 @@ def check_settings(state: State | None, settings: Settings) -> None:
 def _is_same_encoder(state: State, name: str) -> bool:
     if state.encoder is None or find_method(state.learning.method).trains_network:
         return False
-    return identify(find_weights(name)) == state.encoder.identity
+    return identify(find_weights(name), state.learning.preset) == state.encoder.identity

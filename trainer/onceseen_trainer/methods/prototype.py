@@ -36,6 +36,20 @@ class _Classifier:
     unit_means: Floats
 
 
+def _whitened_span(offsets: Floats, covariance: Floats) -> Floats:
+    """Solves the smaller of two equal problems: by classes, or by dimensions."""
+    classes, size = offsets.shape
+    root = linalg.cholesky(covariance, overwrite_a=True)
+    white = linalg.solve_triangular(root, offsets.T, trans="T")
+    spreads, axes = linalg.eigh(white.T @ white if classes <= size else white @ white.T)
+    kept = spreads > 1e-9 * max(spreads[-1], 1)
+    if not kept.any():
+        return np.zeros((size, 1))
+    basis = white @ axes[:, kept] / np.sqrt(spreads[kept]) if classes <= size else axes[:, kept]
+    projection: Floats = linalg.solve_triangular(root, basis)
+    return projection
+
+
 class Prototype:
     frozen = True
 
@@ -87,12 +101,7 @@ class Prototype:
 
         centre = means.mean(axis=0)
         offsets = means - centre
-        solved = linalg.cho_solve(linalg.cho_factor(covariance, overwrite_a=True), offsets.T)
-        spreads, axes = linalg.eigh(offsets @ solved)
-        kept = spreads > 1e-9 * max(spreads[-1], 1)
-        projection = solved @ axes[:, kept] / np.sqrt(spreads[kept])
-        if not kept.any():
-            projection = np.zeros((size, 1))
+        projection = _whitened_span(offsets, covariance)
         points = offsets @ projection
         lengths = np.linalg.norm(points, axis=1).clip(min=1e-9)
         return _Classifier(

@@ -16,6 +16,7 @@ DEFAULT_METHODS = "prototype,nearest-mean,linear"
 _OF_STREAMS = {"probe_images", "quiet_seconds", "seal_timeout_seconds"}
 _OF_STREAMS |= {"max_unnamed_images", "max_batch_images"}
 _OF_NETWORKS = LearningSettings.model_fields.keys() - {"method", "encoder", "seed", "probe_images"}
+_OF_NETWORKS -= {"preset"}
 
 
 def one_per_method(settings: Settings) -> list[Settings]:
@@ -63,7 +64,7 @@ def shaping(settings: Settings, is_stream: bool) -> RunSettings:
         names = names | (_OF_NETWORKS - of_others) | set(method.switches)
         kept = settings.model_dump(mode="json", include=names, exclude_none=True)
         return kept | {"backbone": shown_name(settings.backbone)}
-    encoder = exported_encoder(settings.encoder, settings.cache_dir).encoder
+    encoder = exported_encoder(settings.encoder, settings.preset, settings.cache_dir).encoder
     return {
         "encoder": encoder.name,
         "encoder_identity": encoder.identity,
