@@ -115,7 +115,7 @@ class Camera:
         start, taken = None, -1
         try:
             for number, picture in enumerate(self._pictures()):
-                stamp = number / rate if picture.pts is None else picture.time
+                stamp = number / rate if picture.time is None else picture.time
                 start = stamp if start is None else start
                 if (turn := int((stamp - start) * fps + 1e-6)) != taken:
                     taken = turn

@@ -8,9 +8,8 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,8 +56,9 @@ def _map_npy(file: Path, shown: str) -> StoredArray:
                 "one size as numbers, and labels as numbers or with .astype(str)."
             ) from None
         raise OnceseenError(f"{shown} is damaged ({error}).") from error
-    order = "F" if np.isfortran(array) else "C"
-    return partial(np.memmap, file, array.dtype, "r", array.offset, array.shape, order)
+    order: Literal["C", "F"] = "F" if np.isfortran(array) else "C"
+    dtype, offset, shape = array.dtype, array.offset, array.shape
+    return lambda: np.memmap(file, dtype, "r", offset, shape, order)
 
 
 def idx_files(folder: Path) -> dict[str, Path]:
@@ -109,4 +109,4 @@ def _map_idx(path: Path, unpacked: Path) -> StoredArray:
         raise OnceseenError(f"{path} is damaged ({error}). Get it again.") from error
     if unpacked.stat().st_size < offset + math.prod(shape) * dtype.itemsize:
         raise OnceseenError(f"{path} is shorter than its header says. Get it again.")
-    return partial(np.memmap, unpacked, dtype, "r", offset, shape)
+    return lambda: np.memmap(unpacked, dtype, "r", offset, shape)
