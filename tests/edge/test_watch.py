@@ -84,6 +84,7 @@ def test_a_slow_consumer_gets_the_newest_frame_and_no_backlog():
         ("63", "Cannot open 63"),
         (__file__, "not a video"),
     ],
+    ids=["refused", "no scheme", "no webcam", "not a video"],
 )
 def test_a_camera_that_cannot_be_opened_gets_one_line(camera, reason):
     line = error_line("watch", camera)
