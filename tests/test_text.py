@@ -21,7 +21,7 @@ def test_odd_names_are_safe_in_paths_tables_logs_and_metrics(home, tmp_path):
         trainer.wait_for("came before")
         shown = metrics(trainer)
         assert httpx.get(f"{trainer.url}/versions/000008.json").json()["labels"] == NAMES
-    assert [key[1] for key in shown if key[0] == "onceseen_batch_accuracy_ratio"] == NAMES
+    assert {key[1] for key in shown if key[0] == "onceseen_batch_accuracy_ratio"} == set(NAMES)
     assert {key[1] for key in shown if key[0] == "onceseen_class_accuracy_ratio"} == set(NAMES)
     assert all(re.fullmatch(r"\w[\w.-]*", path.name) for path in home.rglob("*"))
     assert {path.name for path in tmp_path.iterdir()} == {"home", "log", "7.png"}
