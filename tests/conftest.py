@@ -11,6 +11,7 @@ from tests.support.broker import LIBS, Broker
 from tests.support.encoder import write_tiny_encoder
 from tests.support.photos import write_digits
 from tests.support.processes import TOOLS, server
+from tests.support.sightings import teach_colours
 from tests.support.stores import seaweedfs
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -77,6 +78,12 @@ def learned_home(tmp_path_factory, digits, _test_settings):
 
 
 @pytest.fixture(scope="session")
+def colours_home(tmp_path_factory, _test_settings):
+    """It knows ten colours, and neither red nor blue. Tests only read it."""
+    return teach_colours(tmp_path_factory.mktemp("colours") / "home")
+
+
+@pytest.fixture(scope="session")
 def data():
     folder = os.environ.get("TEST_DATA_DIR")
     need(folder and Path(folder).is_dir(), "TEST_DATA_DIR does not name the test data")
@@ -106,7 +113,8 @@ def browser():
 
     need_programs("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        camera = ["--use-fake-device-for-media-stream"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=camera)
 
 
 @pytest.fixture

@@ -3,16 +3,17 @@
 import logging
 import math
 import os
+import random
 import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx
 from PIL import Image
@@ -29,11 +30,15 @@ from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.text import counted, percent, printable
 from onceseen_trainer.encoders.cache import exported_encoder
 from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.requests import has_requests
 from onceseen_trainer.status import Status, read_status
+from onceseen_trainer.unknowns import inbox
 
 Found = TypeVar("Found")
 
 _BATCHES = 5
+_FLOWER_PHOTOS = 20
+_SECONDS_TO_GROUP = 6
 _DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 _DIGIT_IMAGES = {"train": 50, "test": 20}
 _ROW = "{:>7}  {:>7}  {:>6}  {:>8}  {:>10}  {}"
@@ -70,15 +75,16 @@ def run_demo(folder: Path | None) -> None:
         home = stack.enter_context(closing(Home(scratch / "home", create=True)))
         queue = stack.enter_context(closing(FolderStream(home.queue_folder, create="queue")))
         arguments = ["train", "--home", str(home.path), "--encoder", settings.encoder]
-        arguments += ["--preset", settings.preset]
+        unknowns = ["--unknowns", str(scratch / "unknowns")]
+        arguments += ["--preset", settings.preset, *unknowns]
         trainer = stack.enter_context(
             _child(scratch / "trainer.log", arguments, settings.cache_dir)
         )
-        arguments = ["serve", "--models", trainer.url()]
+        arguments = ["serve", "--models", trainer.url(), *unknowns]
         edge = stack.enter_context(_child(scratch / "edge node.log", arguments, scratch / "cache"))
         client = stack.enter_context(httpx.Client(base_url=edge.url(), timeout=60, trust_env=False))
 
-        stdout.print(f"Trainer    {trainer.url()}/metrics\nEdge node  {edge.url()}/predict\n")
+        stdout.print(f"Console    {trainer.url()}\nEdge node  {edge.url()}/predict\n")
         stdout.print(
             f"{counted(classes, 'class')} in {counted(len(batches), 'batch')}. "
             "The trainer learns each batch, then deletes it.\n"
@@ -96,7 +102,15 @@ def run_demo(folder: Path | None) -> None:
 
         if status.probe:
             stdout.print(f"\nAccuracy and forgetting are measured on {PROBE_NAMES[status.probe]}.")
-        stdout.print(f"Images left with the trainer: {status.waiting_images + status.kept_images}.")
+        if status.version:
+            _meet_a_stranger(client, edge, trainer, home)
+        if strays := [each for group in inbox.groups_in(home) for each in group.sightings]:
+            # The trainer may have recognised them just now.
+            with suppress(OnceseenError):
+                stdout.print(f"Dismissed   What else it doubted. {inbox.dismiss(home, strays)}")
+        status = read_status(home.path)
+        left = status.waiting_images + status.kept_images + status.sightings
+        stdout.print(f"\nImages left with the trainer: {left}.")
         stdout.print("Next, with one folder per class: onceseen learn FOLDER")
 
 
@@ -118,6 +132,49 @@ def _ask_edge(client: httpx.Client, edge: _Child, status: Status, batch: Sequenc
         return f"{photo.short_source}: {answer['error']}"
     label = "unknown" if answer["unknown"] else answer["label"]
     return f"v{answer['version']}: {photo.short_source} is {label}"
+
+
+def _meet_a_stranger(client: httpx.Client, edge: _Child, trainer: _Child, home: Home) -> None:
+    def ask(photo: bytes) -> dict[str, Any]:
+        return dict(client.post("/predict", content=photo).json())
+
+    *shown, unseen = _flower_photos()
+    noticed = sum(ask(photo)["unknown"] for photo in shown)
+    stdout.print(f"\nNow the node is shown {len(shown)} photos of a flower.")
+    stdout.print(f"Noticed     It calls {noticed} of them unknown, and sends them to the trainer.")
+    deadline = time.monotonic() + _SECONDS_TO_GROUP
+
+    def largest_group() -> list[int]:
+        return next((group.sightings for group in inbox.groups_in(home) if group.number), [])
+
+    with stderr.status("Grouping them"):
+        trainer.wait_for(lambda: len(largest_group()) >= noticed or time.monotonic() > deadline)
+    if not (group := largest_group()):
+        stdout.print("Too few of them were strange to it to make a group.")
+        return
+    stdout.print(f"Grouped     The inbox has a group of {len(group)} that look alike.")
+    started = time.monotonic()
+    stdout.print(f"Named       {inbox.name(home, group, 'Flower')}")
+    trainer.wait_for(lambda: not has_requests(home) and home.is_published())
+    version = read_status(home.path).version
+    edge.wait_for(lambda: client.get("/v2/health/ready").json().get("version") == version)
+    label = "unknown" if (answer := ask(unseen))["unknown"] else answer["label"]
+    seconds = time.monotonic() - started
+    stdout.print(
+        printable(f"Recognised  {seconds:.0f} s later, v{version}: a new photo is {label}")
+    )
+
+
+def _flower_photos() -> list[bytes]:
+    """Views of one photo that scikit-learn ships (danielbuechele on Flickr, CC BY 2.0)."""
+    from sklearn.datasets import load_sample_image
+
+    flower, chance, views = Image.fromarray(load_sample_image("flower.jpg")), random.Random(0), []
+    for _ in range(_FLOWER_PHOTOS + 1):
+        x, y, reach = chance.randint(290, 340), chance.randint(200, 230), chance.randint(130, 170)
+        turned = flower.rotate(chance.uniform(0, 360), Image.Resampling.BICUBIC, center=(x, y))
+        views.append(as_bytes(turned.crop((x - reach, y - reach, x + reach, y + reach))))
+    return views
 
 
 @contextmanager

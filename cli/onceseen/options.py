@@ -42,6 +42,10 @@ PublishTo = Annotated[
     str | None,
     Option(metavar="STORE", help="Also publish to s3://... or a folder. A home remembers it."),
 ]
+Unknowns = Annotated[
+    str | None,
+    Option(metavar="STREAM", help="Where nodes send what they do not know, for the inbox."),
+]
 Config = Annotated[
     Path | None, Option(metavar="FILE", help="A TOML file of settings.", callback=_log_as_set)
 ]

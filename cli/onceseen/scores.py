@@ -16,6 +16,14 @@ _HEADINGS = {
     "Time per task": "Per task",
     "Kept": "Kept",
 }
+_OPEN_WORLD = {
+    "AUROC": "AUROC",
+    "Unknowns caught": "Caught",
+    "False rejects": "False rejects",
+    "Calibration error": "Miscalibration",
+    "Group purity": "Purity",
+    "Grouped": "Grouped",
+}
 
 
 def print_comparisons(runs: Sequence[Run]) -> None:
@@ -25,6 +33,13 @@ def print_comparisons(runs: Sequence[Run]) -> None:
         print_table(
             ["Method", *_HEADINGS.values()],
             ([e.label, *map(e.figures().__getitem__, _HEADINGS)] for e in comparison.entries),
+        )
+        print_table(
+            ["Method", *_OPEN_WORLD.values()],
+            (
+                [entry.label, *map(entry.open_world().__getitem__, _OPEN_WORLD)]
+                for entry in comparison.in_the_open_world
+            ),
         )
         for line in [*comparison.description(), ""]:
             say(line)

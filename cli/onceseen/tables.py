@@ -44,7 +44,27 @@ def print_status(status: Status) -> None:
         say(f"  {record.position}{source}: {record.reason}")
 
 
-def _print_summary(status: Status) -> None:
+def print_confusions(status: Status) -> None:
+    print_table(
+        ["Class", "Images", "Accuracy", "Mistaken for", "Advice"],
+        (
+            [
+                *(c.name, c.images, percent(c.accuracy)),
+                next((f"{name} ({images})" for name, images in c.mistaken_for.items()), ""),
+                "more photos" if c.needs_photos else "",
+            ]
+            for c in sorted(status.classes, key=lambda known: natural_key(known.name))
+        ),
+    )
+    _print_model(status)
+
+
+def print_outcome(status: Status) -> None:
+    _print_model(status)
+    print_troubles(status)
+
+
+def _print_model(status: Status) -> None:
     if not status.version:
         say("No model yet.")
     else:
@@ -53,7 +73,20 @@ def _print_summary(status: Status) -> None:
             f"Version {status.version} knows {counted(len(status.classes), 'class')} from {images} "
             f"({status.method}, {status.encoder})."
         )
+
+
+def _print_summary(status: Status) -> None:
+    _print_model(status)
+    if status.version:
         _print_measures(status)
+    if (set_by := status.thresholds).calibrated_on and set_by.reject_budget:
+        probe = PROBE_NAMES.get(set_by.calibrated_on, set_by.calibrated_on)
+        say(
+            f"It aims to call at most {percent(set_by.reject_budget)} of known items unknown, "
+            f"going by {set_by.calibration_images:,} {probe}."
+        )
+    if status.sightings:
+        say(f"In the inbox: {counted(status.sightings, 'photo')}. See 'onceseen inbox list'.")
     if status.eval_only_labels:
         say(f"Eval images with no class to measure: {', '.join(status.eval_only_labels)}.")
     if status.kept_images:

@@ -10,8 +10,8 @@ from onceseen_protocol.text import printable
 
 stdout = Console(markup=False, highlight=False, emoji=False)
 
-_NAME_COLUMNS = ("Class", "Batch", "Method", "Mistaken for")
-_WORD_COLUMNS = ("Probe", "Encoder", "Runs in", "What it does")
+_NAME_COLUMNS = ("Class", "Batch", "Method", "Mistaken for", "Most like")
+_WORD_COLUMNS = ("Probe", "Encoder", "Runs in", "What it does", "Advice")
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str | int]]) -> None:

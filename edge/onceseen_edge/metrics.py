@@ -27,6 +27,9 @@ class EdgeMetrics(Collector):
         self.refusals = Counter(
             "onceseen_refused_requests", "Requests refused.", ["code"], registry=self.registry
         )
+        self.captures = Counter(
+            "onceseen_captures", "Unknown or doubtful images.", ["outcome"], registry=self.registry
+        )
         self._duration = Histogram(
             "onceseen_prediction_duration_seconds",
             "Time from an image's arrival to its answer.",
@@ -42,6 +45,8 @@ class EdgeMetrics(Collector):
         # A series that starts at 0 lets rate() see its first event.
         for verdict in ("known", "unknown"):
             self._predictions.labels(verdict)
+        for outcome in ("sent", "similar", "over_rate", "dropped"):
+            self.captures.labels(outcome)
         for code in (400, 404, 408, 413, 415, 503):
             self.refusals.labels(code)
 

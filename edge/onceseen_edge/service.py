@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from onceseen_edge.capture import Capture
 from onceseen_edge.follower import Follower
 from onceseen_edge.http.app import edge_app
 from onceseen_edge.metrics import EdgeMetrics
@@ -12,6 +13,7 @@ from onceseen_edge.workers import Workers
 from onceseen_protocol.progress import log
 from onceseen_protocol.server import serving
 from onceseen_protocol.settings import Settings
+from onceseen_protocol.streams.unknowns import Unknowns
 
 DEFAULT_PORT = 8000
 
@@ -26,7 +28,11 @@ def serve(settings: Settings) -> None:
 def running_node(follower: Follower, settings: Settings, listens: bool) -> Iterator[Workers]:
     poller = Poller(follower, settings.poll_seconds)
     with ExitStack() as stack:
-        workers = stack.enter_context(Workers(settings.threads, EdgeMetrics(poller)))
+        metrics, capture = EdgeMetrics(poller), None
+        if settings.unknowns:
+            capture = Capture(Unknowns(settings.unknowns, settings), settings, metrics.captures)
+            stack.enter_context(capture.running())
+        workers = stack.enter_context(Workers(settings.threads, metrics, capture))
         if listens:
             app = edge_app(follower, workers, settings)
             url = stack.enter_context(serving(app, settings, DEFAULT_PORT))

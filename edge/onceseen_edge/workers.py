@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from onceseen_edge.capture import Capture
 from onceseen_edge.metrics import EdgeMetrics
 from onceseen_protocol.images import Pixels, decode, fit
 from onceseen_protocol.models.runtime import Floats, Model, Prediction
@@ -17,10 +18,11 @@ class Answer(NamedTuple):
 
 
 class Workers(ThreadPoolExecutor):
-    def __init__(self, threads: int, metrics: EdgeMetrics) -> None:
+    def __init__(self, threads: int, metrics: EdgeMetrics, capture: Capture | None) -> None:
         # Even on one core, a large photo that is being decoded should not hold up the rest.
         super().__init__(max(threads, 2))
         self.metrics = metrics
+        self._capture = capture
 
     def classify(self, model: Model, image: bytes | Pixels) -> Future[Answer]:
         """An image is a file, or RGB pixels of any size."""
@@ -35,4 +37,6 @@ class Workers(ThreadPoolExecutor):
         embedding = model.encoder.embed(pixels)
         prediction = model.judge(embedding)
         self.metrics.count(prediction, time.perf_counter() - arrived)
+        if self._capture:
+            self._capture.offer(image, pixels, preprocessing, prediction)
         return Answer(prediction, embedding)

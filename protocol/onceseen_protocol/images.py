@@ -67,6 +67,11 @@ class Preprocessing(BaseModel):
         return self.crop or (0, 0, 1, 1)
 
     @property
+    def uncropped(self) -> "Preprocessing":
+        """For an image that is the region alone."""
+        return self.model_copy(update={"crop": None})
+
+    @property
     def draft_side(self) -> int:
         """A JPEG may be decoded at a reduced size that leaves the box twice the input's pixels."""
         left, top, right, bottom = self.box

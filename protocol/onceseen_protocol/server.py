@@ -14,6 +14,7 @@ import uvicorn
 from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from pydantic import SecretStr
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
@@ -22,7 +23,7 @@ from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 
 # Supervisors' probes carry no token, and nor does a browser that opens the documentation.
-_OPEN_PATHS = re.compile(r"/v2/health/(live|ready)|/openapi\.json|/docs(/assets/[\w.-]+)?")
+_OPEN_PATHS = r"/v2/health/(live|ready)|/openapi\.json|/docs(/assets/[\w.-]+)?"
 _MAX_CONNECTIONS = 512
 # Longer than a node's polling period, since a new TLS connection costs several polls.
 _IDLE_SECONDS = 75
@@ -39,10 +40,14 @@ def add_common_routes(app: FastAPI, registry: CollectorRegistry) -> None:
 
 
 @contextmanager
-def serving(app: FastAPI, settings: Settings, default_port: int) -> Iterator[str]:
-    """Serves from a background thread, and yields the URL. Port 0 picks a free one."""
+def serving(
+    app: FastAPI, settings: Settings, default_port: int, self_guarding: str = ""
+) -> Iterator[str]:
+    """Serves from a background thread, and yields the URL. Port 0 picks a free one.
+    `self_guarding` is a pattern of paths that the app checks the token for."""
     host, token = settings.host, settings.token
-    config = _config(_guarded(app, token.get_secret_value()) if token else app, settings)
+    is_open = re.compile("|".join(filter(None, [_OPEN_PATHS, self_guarding])))
+    config = _config(_guarded(app, token, is_open) if token else app, settings)
     port = default_port if settings.port is None else settings.port
     with closing(_bound(host, port)) as listener:
         _check_exposure(listener, settings)
@@ -139,7 +144,13 @@ def _config(app: ASGIApp, settings: Settings) -> uvicorn.Config:
     return config
 
 
-def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+def bears(scope: Scope, token: SecretStr) -> bool:
+    scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+    expected = token.get_secret_value().encode()
+    return bool(scheme.lower() == b"bearer" and hmac.compare_digest(given, expected))
+
+
+def _guarded(app: ASGIApp, token: SecretStr, is_open: re.Pattern[str]) -> ASGIApp:
     refusal = JSONResponse(
         {"error": "send this server's token in the header 'Authorization: Bearer TOKEN'"},
         401,
@@ -147,10 +158,7 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
     )
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and not _OPEN_PATHS.fullmatch(scope["path"]):
-            scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(given, token.encode()):
-                return await refusal(scope, receive, send)
-        return await app(scope, receive, send)
+        allowed = scope["type"] == "lifespan" or is_open.fullmatch(scope["path"])
+        await (app if allowed or bears(scope, token) else refusal)(scope, receive, send)
 
     return guard

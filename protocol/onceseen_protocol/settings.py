@@ -144,7 +144,16 @@ class Settings(LearningSettings):
     fps: float = Field(default=5, ge=0.001, le=1000)
     votes: int = Field(default=5, ge=1, le=1000)
 
+    reject_budget: float = Field(default=0.05, ge=0, le=0.5)
+    unknowns: str | None = None
+    unknowns_hours: float = Field(default=72, gt=0, le=10**5)
+    doubt_below: float = Field(default=0.5, ge=0, le=1)
+    captures_per_minute: Count = 20
+    capture_buffer: Count = 200
+    max_sightings: int = Field(default=2000, ge=1, le=10_000)
+
     token: Token | None = None
+    console_token: Token | None = None
     allow_anonymous: bool = False
     tls_cert_file: File | None = None
     tls_key_file: File | None = None

@@ -15,7 +15,8 @@ _CONFIDENCE_TOLERANCE = 0.02
 def check_export(model: Model, method: Method, images: Pixels, threads: int) -> None:
     embeddings = np.stack(list(map_in_threads(model.encoder.embed, images, threads)))
     for embedding, scores in zip(embeddings, method.scores(images, embeddings), strict=True):
-        expected = dict(zip(model.manifest.labels, softmax(scores), strict=True))
+        shares = softmax(scores * model.manifest.thresholds.confidence_scale)
+        expected = dict(zip(model.manifest.labels, shares, strict=True))
         for candidate in model.judge(embedding).top:
             if not abs(candidate.confidence - expected[candidate.label]) <= _CONFIDENCE_TOLERANCE:
                 raise OnceseenError(

@@ -1,40 +1,36 @@
 """The one loop: collect, learn, export, evaluate, check, gate, commit, publish, prune."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 
 import numpy as np
-from safetensors.numpy import load, save
+from safetensors.numpy import save
 
-from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.models.manifest import Encoder, EncoderVariant, Manifest
+from onceseen_protocol.models.manifest import Manifest, Thresholds
 from onceseen_protocol.models.runtime import Model, OnnxHead
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Reader
 from onceseen_trainer.check import CHECKED_IMAGES, check_export
-from onceseen_trainer.devices import uses_gpu
-from onceseen_trainer.embedding import Embedder, EmbeddingCache, OnnxEmbedder
-from onceseen_trainer.encoders.source import shown_name
+from onceseen_trainer.drafting import Drafter
+from onceseen_trainer.embedding import EmbeddingCache
+from onceseen_trainer.evaluation.calibration import calibrate
 from onceseen_trainer.evaluation.forgetting import (
     summarise,
     with_incremental_average,
     with_new_scores,
 )
 from onceseen_trainer.evaluation.gate import Gate
-from onceseen_trainer.evaluation.measuring import measure
-from onceseen_trainer.evaluation.probes import ProbeSet
+from onceseen_trainer.evaluation.measuring import Measurement, measure
 from onceseen_trainer.failures import MACHINE_FAULTS, counting_attempts, describe_failure
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.orders import obey
-from onceseen_trainer.home.state import Candidate, KnownClass, State, Update, why_held
+from onceseen_trainer.home.state import Candidate, State, Update, why_held
 from onceseen_trainer.home.versions import prune
 from onceseen_trainer.intake.collector import Collector
 from onceseen_trainer.intake.spool import ClosedBatch
-from onceseen_trainer.methods import find_method
-from onceseen_trainer.methods.interface import Batch, Job, Method, Subtractive
-from onceseen_trainer.rows import RowView
+from onceseen_trainer.methods.interface import Job
+from onceseen_trainer.onnx_graphs import with_scores_scaled
 from onceseen_trainer.stopwatch import Stopwatch
 
 
@@ -53,16 +49,11 @@ class Loop:
         self._home = home
         state = self._state
         self._settings = settings = settings.model_copy(update=state.policy)
-        self._cache = cache
-        self._hold_out = hold_out
         self._holds_back = holds_back and settings.release_gate
-        self._served: OnnxEmbedder | None = None
         home.sweep()
         for file in state.files():
             home.blobs.verified_path(file)
-        if state.encoder:
-            self._embedder_for(state.encoder)
-        self._on_gpu = _gpu_embedder(state, settings, cache)
+        self.drafter = Drafter(home.blobs, state, settings, cache, hold_out)
         home.publish(state, recheck=True)
         prune(home, settings)
 
@@ -114,42 +105,34 @@ class Loop:
         """None if the batch gives no new model."""
         watch = Stopwatch()
         home, before = self._home, self._state
-        if not (batch.train or batch.eval):
+        if not (batch.train or batch.eval or batch.edit):
             log.info("Batch %s has no new images.", batch.name)
             home.commit(before, batch.id)
             return None
-        job = self._job(batch)
-        version = job.version
-        classes = _with_batch(before.classes, batch, version)
-        tensors = load(home.blobs.read(before.learner)) if before.learner else {}
-        method = find_method(before.learning.method).create(before.learning, tensors)
-        probes = ProbeSet(home.blobs, before.probes)
-
-        encoder, gate = before.encoder, Gate(home.blobs, before, batch, self._settings.harm_budget)
-        if batch.train:
-            embeddings = self._embed(method, encoder, batch, probes) if method.frozen else None
-            if encoder:
-                gate.ask_served_model(self._embedder_for(encoder), embeddings)
-            encoder = self._learn(method, batch, embeddings, classes, job) or encoder
-        watch.lap("learn")
+        job, gate = self._job(batch), Gate(home.blobs, before, batch, self._settings.harm_budget)
+        draft = self.drafter.draft(before, batch, job, gate, watch)
+        version, method, encoder, classes = job.version, draft.method, draft.encoder, draft.classes
         assert encoder
-        embedder = self._embedder_for(encoder)
-        self._keep_eval_images(method, batch, probes, embedder)
-        watch.lap("evaluate")
-        state = before.model_copy(update={"encoder": encoder, "probes": probes.probes})
+        embedder = self.drafter.embedder_for(encoder)
+        state = before.model_copy(update={"encoder": encoder, "probes": draft.probes.probes})
         if not classes:
             log.info("Batch %s has only eval images. They wait for their classes.", batch.name)
             home.commit(state, batch.id)
             return None
 
-        head_file = home.blobs.add(method.export_head())
-        head = OnnxHead(home.blobs.read(head_file))
+        head = OnnxHead(exported := method.export_head())
         watch.lap("export")
 
-        measurement = measure(method, head, classes, probes, embedder)
+        measurement = measure(method, head, classes, draft.probes, embedder)
+        measurement.make_up_with(batch.train, head, embedder)
+        thresholds = self._thresholds(measurement, before)
         classes = with_new_scores(classes, measurement.scores)
         metrics, means = with_incremental_average(summarise(classes), before.accuracy_over_updates)
         watch.lap("evaluate")
+        head_file = home.blobs.add(with_scores_scaled(exported, thresholds.confidence_scale))
+        del head, exported
+        head = OnnxHead(home.blobs.read(head_file))
+        watch.lap("export")
 
         manifest = Manifest(
             home_id=home.id,
@@ -161,11 +144,13 @@ class Loop:
             preprocessing=before.preprocessing,
             encoder=encoder,
             head=head_file,
-            thresholds=measurement.thresholds(),
+            thresholds=thresholds,
             metrics=metrics,
             positions=batch.positions,
         )
         samples = (batch.train or batch.eval).pixels[:CHECKED_IMAGES]
+        if batch.edit:
+            samples = np.full((1, *before.preprocessing.shape), 127, np.uint8)
         model = Model(manifest, embedder.encoder, head)
         check_export(model, method, samples, self._settings.threads)
         watch.lap("check")
@@ -179,7 +164,7 @@ class Loop:
             }
         )
         watch.lap("commit")
-        findings = gate.judge(method, head, classes, embedder)
+        findings = [] if batch.edit else gate.judge(method, head, classes, embedder)
         watch.lap("gate")
         update = Update(
             **metrics.model_dump(),
@@ -188,7 +173,7 @@ class Loop:
             batch=batch.name,
             images=len(batch.train),
             eval_images=len(batch.eval),
-            new_classes=len(classes) - len(before.classes),
+            new_classes=max(len(classes) - len(before.classes), 0),
             classes=len(classes),
             seconds=watch.seconds,
             step_seconds=watch.laps,
@@ -207,86 +192,9 @@ class Loop:
         home.amend(update := update.model_copy(update={"step_seconds": watch.laps}))
         return update
 
-    def _embed(
-        self, method: Method, encoder: Encoder | None, batch: ClosedBatch, probes: ProbeSet
-    ) -> RowView:
-        assert encoder
-        embedder = self._on_gpu or self._embedder_for(encoder)
-        embeddings = embedder.to_file(batch.train, batch.scratch, f"Learning {batch.name}")
-        if self._hold_out and isinstance(method, Subtractive):
-            probes.add_held_out(batch.train, embeddings)
-        return embeddings
-
-    def _learn(
-        self,
-        method: Method,
-        batch: ClosedBatch,
-        embeddings: RowView | None,
-        classes: Sequence[KnownClass],
-        job: Job,
-    ) -> Encoder | None:
-        """Returns the encoder, if the method has moved it."""
-        images = batch.train
-        indices = {known.name: index for index, known in enumerate(classes)}
-        targets = np.array([indices[label] for label in images.labels], np.int64)
-        moved = method.learn(Batch(list(indices), targets, images.pixels, embeddings, job))
-        if moved is None:
-            return None
-        # Only a method that trains a network pays for importing torch.
-        from onceseen_trainer.encoders.export import export_float
-
-        height, width, _ = images.pixels.row_shape
-        file = self._home.blobs.add(export_float(moved, height, width))
-        learning = self._state.learning
-        return Encoder(
-            name=shown_name(learning.backbone or learning.encoder),
-            identity=file.sha256,
-            variants=[EncoderVariant(precision="float32", file=file)],
-        )
-
-    def _embedder_for(self, encoder: Encoder) -> OnnxEmbedder:
-        file, threads = encoder.cpu_file, self._settings.threads
-        if self._served is None or self._served.name != file.sha256:
-            self._served = OnnxEmbedder(self._home.blobs, file, threads, self._cache)
-        return self._served
-
-    def _keep_eval_images(
-        self, method: Method, batch: ClosedBatch, probes: ProbeSet, embedder: Embedder
-    ) -> None:
-        cap = self._state.learning.probe_images
-        images, embeddings = probes.contenders(batch.eval, cap), None
-        if method.frozen:
-            probes.replace_pixels(embedder)
-            embeddings = embedder.to_file(images, batch.scratch, f"Measuring {batch.name}")
-        probes.add_eval(images, embeddings, cap)
-
-
-def _gpu_embedder(
-    state: State, settings: Settings, cache: EmbeddingCache | None
-) -> Embedder | None:
-    if find_method(state.learning.method).trains_network or not uses_gpu(settings.device):
-        return None
-    from onceseen_trainer.encoders.on_gpu import TorchEmbedder
-    from onceseen_trainer.training.machine import Machine
-
-    try:
-        return TorchEmbedder(state, Machine.of(settings), cache)
-    except OnceseenError as error:
-        if settings.device == "cuda":
-            raise
-        log.warning("Embedding on the CPU, with the home's own copy of the encoder. %s", error)
-        return None
-
-
-def _with_batch(
-    classes: Sequence[KnownClass], batch: ClosedBatch, version: int
-) -> list[KnownClass]:
-    added = Counter(batch.train.labels)
-    grown = [
-        known.model_copy(update={"images": known.images + added.pop(known.name, 0)})
-        for known in classes
-    ]
-    return grown + [
-        KnownClass(name=name, images=images, first_version=version, first_batch=batch.name)
-        for name, images in added.items()
-    ]
+    def _thresholds(self, measurement: Measurement, before: State) -> Thresholds:
+        if measurement.answers:
+            return calibrate(measurement.answers, self._settings.reject_budget)
+        # An edit brings no images, and this home has kept none.
+        earlier = before.release.manifest.thresholds if before.release else Thresholds()
+        return earlier if self._settings.reject_budget else Thresholds(reject_budget=0)

@@ -75,6 +75,7 @@ def _working(status: Status) -> list[tuple[str, str, float | None]]:
         ("waiting_images", "Images spooled and not yet learned.", status.waiting_images),
         ("update_held", "1 while the release gate holds an update.", status.held is not None),
         ("failed_batches", "Batches that are set aside.", len(status.failed)),
+        ("sightings", "Unknown images that wait in the inbox.", status.sightings),
         ("kept_images", "Eval images kept as pixels.", status.kept_images),
         ("last_update_duration_seconds", "How long the newest update took.", seconds),
         ("last_update_timestamp_seconds", "When the newest version was made.", made),

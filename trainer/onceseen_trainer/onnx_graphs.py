@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx.parser
 from numpy.typing import NDArray
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 # JetPack 6 ships ONNX Runtime and TensorRT builds that read no newer.
 OPSET = 18
@@ -34,3 +35,16 @@ def linear_head(weights: NDArray[Any], bias: NDArray[Any]) -> bytes:
     size, classes = weights.shape
     constants = {"weights": weights.astype("float32"), "bias": bias.astype("float32")}
     return build_head(size, classes, body, constants)
+
+
+def with_scores_scaled(head: bytes, scale: float) -> bytes:
+    """Familiarity stays as it is. In the file, the scale reaches every runtime that loads it."""
+    if scale == 1:
+        return head
+    model = onnx.load_from_string(head)
+    for node in model.graph.node:
+        for names in (node.input, node.output):
+            names[:] = ["own_scores" if name == "scores" else name for name in names]
+    model.graph.initializer.append(numpy_helper.from_array(np.array(scale, np.float32), "sureness"))
+    model.graph.node.append(helper.make_node("Mul", ["own_scores", "sureness"], ["scores"]))
+    return bytes(model.SerializeToString())

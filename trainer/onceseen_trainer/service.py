@@ -1,12 +1,13 @@
 """Running the loop on a home: as a server, or for one folder of photos."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 
 from fastapi import FastAPI
+from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import generate_latest
 
@@ -22,18 +23,22 @@ from onceseen_protocol.streams import open_reader
 from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import Reader
 from onceseen_protocol.text import counted, percent
+from onceseen_trainer.console.app import console_app
 from onceseen_trainer.failures import MACHINE_FAULTS, describe_fault
 from onceseen_trainer.home.home import DATABASE, Home, HomeBusyError
 from onceseen_trainer.home.mirror import mirror_of
 from onceseen_trainer.home.orders import obey
 from onceseen_trainer.home.policy import with_policy
+from onceseen_trainer.home.requests import has_requests
 from onceseen_trainer.home.setup import ADJUSTABLE, check_settings, set_up
 from onceseen_trainer.home.state import Update, why_held
 from onceseen_trainer.intake.gaps import last_stream_at
 from onceseen_trainer.loop import Loop
 from onceseen_trainer.methods import find_method
 from onceseen_trainer.metrics import HomeMetrics
+from onceseen_trainer.newest_model import NewestModel
 from onceseen_trainer.status import read_status
+from onceseen_trainer.unknowns.discovery import Discovery
 
 DEFAULT_PORT = 8001
 _LONGEST_PAUSE_SECONDS = 30
@@ -65,16 +70,20 @@ def train(settings: Settings, once: bool) -> None:
         if mirror := mirror_of(home, remembered):
             mirror.look_ahead()
         home.faults.write()
+        discovery = Discovery(settings, newest := NewestModel())
         if settings.port is not None or not once:
-            url = stack.enter_context(serving(_app(home, metrics), settings, DEFAULT_PORT))
-            log.info("Serving models and /metrics at %s", url)
+            app = _app(home, metrics, console_app(settings, newest))
+            url = stack.enter_context(serving(app, settings, DEFAULT_PORT, "/|/console(/.*)?"))
+            log.info("Serving the console, models and /metrics at %s", url)
         if once:
             with _raising_failures(home):
                 _work(home, settings, list(readers.values()), once=True)
                 if mirror:
                     mirror.publish_or_raise()
+                discovery.catch_up(home)
                 home.note_success(throttled=False)
         else:
+            stack.enter_context(discovery.running(home.faults))
             if mirror:
                 stack.enter_context(mirror.running())
             _keep_working(home, settings, list(readers.values()))
@@ -153,7 +162,15 @@ def learn(
             with closing(FolderStream(home.queue_folder, create="queue")) as queue:
                 send_batches(queue, batches, settings, skipped)
                 end = queue.end()
-            _see_learned(home, settings, queue.id, end, had_state=state is not None)
+            unchecked = {"device", *(ADJUSTABLE if state else LearningSettings.model_fields)}
+            unused = sorted(settings.model_fields_set & unchecked)
+            _see_done(home, settings, lambda: home.has_learned_up_to(queue.id, end), unused)
+
+
+def finish_requests(settings: Settings) -> None:
+    """Returns once an edit or a named group is published, by this process or by a trainer."""
+    with closing(Home(settings.home)) as home, _raising_failures(home):
+        _see_done(home, settings, lambda: not has_requests(home))
 
 
 def catch_up(settings: Settings) -> None:
@@ -169,17 +186,18 @@ def catch_up(settings: Settings) -> None:
                 mirror.publish_or_raise()
 
 
-def _see_learned(home: Home, settings: Settings, queue: str, end: int, had_state: bool) -> None:
+def _see_done(
+    home: Home, settings: Settings, is_done: Callable[[], bool], unused: Sequence[str] = ()
+) -> None:
     with suppress(HomeBusyError):
         return train(_alone(settings), once=True)
     log.info("Waiting for the trainer that is running on %s", home.path)
-    unchecked = {"device", *(ADJUSTABLE if had_state else LearningSettings.model_fields)}
-    if unused := sorted(settings.model_fields_set & unchecked):
+    if unused:
         log.warning("It uses its own settings, and not your %s.", ", ".join(unused))
-    while not (home.has_learned_up_to(queue, end) and home.is_published()):
+    while not (is_done() and home.is_published()):
         faults = home.faults.read()
         if fault := faults.get("storage") or faults.get("damage"):
-            raise OnceseenError(f"The images are queued, and the trainer is stuck. {fault}")
+            raise OnceseenError(f"The work is queued, and the trainer is stuck. {fault}")
         time.sleep(0.25)
         with suppress(HomeBusyError):
             return train(_alone(settings), once=True)
@@ -187,7 +205,7 @@ def _see_learned(home: Home, settings: Settings, queue: str, end: int, had_state
 
 
 def _alone(settings: Settings) -> Settings:
-    return settings.model_copy(update={"stream": None, "port": None})
+    return settings.model_copy(update={"stream": None, "port": None, "unknowns": None})
 
 
 def _check_live(settings: Settings) -> None:
@@ -200,8 +218,11 @@ def _check_live(settings: Settings) -> None:
         )
 
 
-def _app(home: Home, metrics: HomeMetrics) -> FastAPI:
+def _app(home: Home, metrics: HomeMetrics, console: FastAPI) -> FastAPI:
     add_common_routes(app := FastAPI(openapi_url=None), metrics.registry)
+    for path in ("/", "/console"):
+        app.add_route(path, lambda _: RedirectResponse("console/"))
+    app.mount("/console", console)
     make_folder(home.store.root)
     app.mount("/", StaticFiles(directory=home.store.root))
     return app

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from onceseen_protocol.database import transaction
-from onceseen_protocol.models.manifest import Metrics, ProbeKind
+from onceseen_protocol.models.manifest import Metrics, ProbeKind, Thresholds
 from onceseen_trainer.evaluation.forgetting import summarise
 from onceseen_trainer.home.faults import Cause
 from onceseen_trainer.home.home import AWAITING_SECOND_CLASS, Home
@@ -19,6 +19,8 @@ from onceseen_trainer.intake.gaps import Gap, GapKind
 from onceseen_trainer.intake.spool import shown_name
 
 _HISTORY_LENGTH = 100
+_ENOUGH_IMAGES = 10
+_GOOD_ENOUGH = 0.7
 
 
 class ClassStatus(BaseModel):
@@ -29,6 +31,9 @@ class ClassStatus(BaseModel):
     probe: ProbeKind | None
     probe_images: int
     batch: str
+    # The wrong answers on its probe images, and how often each was given.
+    mistaken_for: dict[str, int] = Field(default_factory=dict)
+    needs_photos: bool = False
 
 
 class BatchStatus(BaseModel):
@@ -105,12 +110,16 @@ class Status(Metrics):
     similar_names: list[list[str]] = Field(default_factory=list)
     # The update that the release gate holds back.
     held: Update | None = None
+    held_batch: int | None = None
     failed: list[FailedBatch] = Field(default_factory=list)
     faults: dict[Cause, str] = Field(default_factory=dict)
     gaps: list[Gap] = Field(default_factory=list)
     gap_counts: dict[GapKind, int] = Field(default_factory=dict)
     restorable_versions: list[int] = Field(default_factory=list)
     kept_versions: list[int] = Field(default_factory=list)
+    thresholds: Thresholds = Thresholds()
+    # Images that nodes did not know, and that wait in the inbox.
+    sightings: int = 0
 
 
 def read_status(path: Path) -> Status:
@@ -126,6 +135,8 @@ def read_status(path: Path) -> Status:
             home_id=home.id,
             last_success_at=home.last_success(),
             held=held.update if held else None,
+            held_batch=held.batch if held else None,
+            sightings=query("SELECT count() FROM sightings WHERE label IS NULL").fetchone()[0],
             failed=list(map(_failed, query("SELECT * FROM batches WHERE failure IS NOT NULL"))),
             faults=home.faults.read(),
             gaps=[Gap(**row) for row in reversed(gaps)],
@@ -155,6 +166,7 @@ def read_status(path: Path) -> Status:
     if release := state.release:
         manifest = release.manifest
         details |= dict(manifest.metrics, version=manifest.version, updated_at=manifest.created_at)
+        details["thresholds"] = manifest.thresholds
     return status.model_copy(update=details)
 
 
@@ -183,6 +195,9 @@ def _class_status(known: KnownClass) -> ClassStatus:
         probe=metrics.probe,
         probe_images=known.score.total if known.score else 0,
         batch=known.first_batch,
+        mistaken_for=known.score.mistaken_for if known.score else {},
+        needs_photos=known.images < _ENOUGH_IMAGES
+        or (metrics.accuracy is not None and metrics.accuracy < _GOOD_ENOUGH),
     )
 
 

@@ -118,10 +118,12 @@ def train(
         Path | None, Option(metavar="FILE", help="With --once, write the metrics here at the end.")
     ] = None,
     publish_to: options.PublishTo = None,
+    unknowns: options.Unknowns = None,
     host: options.Host = None,
     allow_anonymous: options.AllowAnonymous = False,
     port: Annotated[
-        int | None, Option(metavar="N", help="For models and /metrics.", show_default="8001")
+        int | None,
+        Option(metavar="N", help="For the console, models and /metrics.", show_default="8001"),
     ] = None,
     method: options.Method = None,
     encoder: options.Encoder = None,
@@ -137,6 +139,7 @@ def train(
         config,
         stream=stream,
         home=home,
+        unknowns=unknowns,
         host=host,
         allow_anonymous=allow_anonymous or None,
         port=port,
@@ -168,6 +171,7 @@ def train(
 def serve(
     models: options.Models = None,
     home: options.Home = None,
+    unknowns: options.Unknowns = None,
     host: options.Host = None,
     allow_anonymous: options.AllowAnonymous = False,
     port: Annotated[
@@ -185,6 +189,7 @@ def serve(
         config,
         models=models,
         home=home,
+        unknowns=unknowns,
         host=host,
         port=port,
         pin_version=pin_version,

@@ -43,6 +43,7 @@ def watch(
     port: Annotated[
         int | None, Option(metavar="N", help="Also answer /metrics and /predict here.")
     ] = None,
+    unknowns: options.Unknowns = None,
     device: options.Device = None,
     log_format: options.LogFormat = None,
     config: options.Config = None,
@@ -57,6 +58,7 @@ def watch(
         fps=fps,
         votes=votes,
         port=port,
+        unknowns=unknowns,
         device=device,
         log_format=log_format,
     )

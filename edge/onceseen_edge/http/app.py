@@ -14,9 +14,9 @@ from starlette.exceptions import HTTPException
 
 from onceseen_edge.follower import Follower
 from onceseen_edge.http import documentation, inference_protocol
-from onceseen_edge.http.bodies import Bodies, Refusal, busy, file_in_form
 from onceseen_edge.http.inference_protocol import JSON_LENGTH, MODEL
 from onceseen_edge.workers import Answer, Workers
+from onceseen_protocol.bodies import Bodies, Refusal, busy, file_in_form
 from onceseen_protocol.errors import BadImageError
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Model

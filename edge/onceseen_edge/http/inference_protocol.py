@@ -11,8 +11,8 @@ import numpy as np
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
-from onceseen_edge.http.bodies import Refusal
 from onceseen_edge.workers import Answer
+from onceseen_protocol.bodies import Refusal
 from onceseen_protocol.errors import first_problem
 from onceseen_protocol.images import Pixels
 

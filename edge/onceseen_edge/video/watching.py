@@ -7,10 +7,8 @@ from dataclasses import asdict, replace
 from datetime import datetime, timezone
 from statistics import fmean
 
-import numpy as np
-from PIL import Image
-
 from onceseen_edge.follower import Follower
+from onceseen_edge.likeness import blocks_of, is_like_any
 from onceseen_edge.service import running_node
 from onceseen_edge.video.camera import Camera
 from onceseen_protocol.images import Pixels
@@ -18,8 +16,6 @@ from onceseen_protocol.models.runtime import Prediction
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 
-# The mean of a block evens out a sensor's noise, and one block is enough to show a small object.
-_BLOCKS = 24, 24
 _STILL_WITHIN = 6
 
 
@@ -42,19 +38,16 @@ def watch(address: str, settings: Settings) -> Iterator[dict[str, object]]:
                 vote.clear()
                 connection = frame.connection
             pixels = frame.pixels(settings.region)
-            blocks = np.asarray(Image.fromarray(pixels).resize(_BLOCKS, Image.Resampling.BOX))
+            blocks = blocks_of(pixels)
             # Against the last frame that was classified, so that a slow change adds up.
-            if not (last and last[1].version == model.manifest.version and _alike(last[0], blocks)):
+            is_still = last and is_like_any(blocks, [last[0]], _STILL_WITHIN)
+            if not (last and is_still and last[1].version == model.manifest.version):
                 last = blocks, workers.classify(model, pixels).result().prediction
             if answer := vote.cast(last[1]):
                 now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
                 yield {"time": now, "seconds": frame.seconds, **asdict(answer)}
     if not vote.has_decided:
         log.warning("No answer won a vote. For a short clip, lower --votes or raise --fps.")
-
-
-def _alike(first: Pixels, second: Pixels) -> bool:
-    return bool(np.abs(first.astype(np.int16) - second).max() <= _STILL_WITHIN)
 
 
 class Vote:

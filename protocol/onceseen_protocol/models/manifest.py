@@ -12,10 +12,11 @@ from onceseen_protocol.images import Preprocessing
 SCHEMA_VERSION = 1
 
 ProbeKind = Literal["eval", "held_out", "mixed"]
-PROBE_NAMES: dict[ProbeKind, str] = {
+PROBE_NAMES: dict[str, str] = {
     "eval": "eval images",
     "held_out": "held-out training images",
     "mixed": "eval and held-out images",
+    "altered": "altered copies of training images",
 }
 
 
@@ -61,6 +62,12 @@ class Metrics(_Frozen):
 
 class Thresholds(_Frozen):
     unknown_below: float | None = None
+    # The share of known images that it is meant to call unknown, and what it was worked out from.
+    reject_budget: float | None = None
+    calibrated_on: str | None = None
+    calibration_images: int = 0
+    # The head's scores are the method's own times this.
+    confidence_scale: float = 1
 
 
 class Manifest(_Versioned):

@@ -35,6 +35,10 @@ class Prediction:
     version: int
 
 
+def needs_a_person(prediction: Prediction, doubt_below: float) -> bool:
+    return prediction.unknown or prediction.confidence < doubt_below
+
+
 class OnnxEncoder:
     def __init__(
         self, path: Path, threads: int, provider: str = CPU, tuning: Mapping[str, object] = {}

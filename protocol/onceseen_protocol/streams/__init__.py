@@ -14,27 +14,27 @@ from onceseen_protocol.text import looks_like_address
 
 def open_reader(location: str, settings: Settings, group: str, create_folder: bool) -> Reader:
     """The group is the name under which Kafka's lag tools show this reader."""
-    found = _parse(location)
+    found = parse_location(location)
     if isinstance(found, Topic):
         return WatchedTopic(found, settings, group)
     return FolderStream(found, create="queue" if create_folder else None)
 
 
 def open_history(location: str, settings: Settings) -> History:
-    found = _parse(location)
+    found = parse_location(location)
     if isinstance(found, Topic):
         return KafkaReader(found, settings, group=None)
     return FolderStream(found)
 
 
 def open_writer(location: str, settings: Settings) -> Writer:
-    found = _parse(location)
+    found = parse_location(location)
     if isinstance(found, Topic):
         return KafkaWriter(found, settings)
     return FolderStream(found, create="queue")
 
 
-def _parse(location: str) -> Topic | Path:
+def parse_location(location: str) -> Topic | Path:
     if location.lower().startswith("kafka:"):
         return Topic.parse(location)
     if looks_like_address(location):

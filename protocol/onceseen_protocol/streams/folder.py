@@ -22,7 +22,7 @@ _BYTES_PER_WRITE = 4_000_000
 _SECONDS_PER_WRITE = 1
 _RECORDS_PER_READ = 16
 
-Kind = Literal["queue", "recording"]
+Kind = Literal["queue", "recording", "unknowns"]
 Item = TypeVar("Item")
 
 
@@ -38,7 +38,8 @@ class FolderStream:
         stream = self._database.execute("SELECT id, kind FROM stream").fetchone()
         self.id: str = stream["id"]
         self.name = str(folder)
-        self.is_queue: bool = stream["kind"] == "queue"
+        self.kind: Kind = stream["kind"]
+        self.is_queue: bool = self.kind != "recording"
         self._next = 0
 
     def write(self, records: Iterable[Record]) -> None:
@@ -106,6 +107,13 @@ class FolderStream:
                 self._database.execute(
                     "UPDATE stream SET erased_to = max(erased_to, ?)", [positions[0]]
                 )
+
+    def expire(self, seconds: float, most: int) -> None:
+        """Erases what is older, and all but the newest records, whether read or not."""
+        young = self.offsets_at(int(1000 * (time.time() - seconds)))[0]
+        held = self.held()[0]
+        if (start := max(young, held.stop - most)) > held.start:
+            self.acknowledge({0: start})
 
     def held(self) -> dict[int, range]:
         query = "SELECT erased_to, next_offset FROM stream"

@@ -6,6 +6,7 @@ import pytest
 from onceseen_protocol.models.runtime import OnnxEncoder, OnnxHead
 from onceseen_trainer.encoders.export import export_float
 from onceseen_trainer.methods import METHODS
+from onceseen_trainer.methods.interface import Editable
 from tests.support.lessons import EVERY_METHOD, SIDE, Pupil, embedded, examples, name_of
 
 pytestmark = pytest.mark.parametrize("settings", EVERY_METHOD, ids=name_of)
@@ -55,3 +56,15 @@ def test_a_class_may_return_and_a_batch_may_have_one_class(settings):
     assert scores.shape[1] == 5
     assert np.isfinite(scores).all()
     assert pupil.accuracy([0]) >= 0.8
+
+
+def test_a_live_method_merges_and_forgets_classes_and_learns_on(settings):
+    pixels, _ = examples([0, 7, 1], range(32))
+    # The sevens are forgotten, and the ones have two names.
+    pupil = Pupil(**settings, epochs=10).learn_these(pixels, np.repeat(range(4), [32, 32, 16, 16]))
+    assert isinstance(pupil.method, Editable) or METHODS[settings["method"]].replay_only
+    if not METHODS[settings["method"]].replay_only:
+        pupil.method.regroup([[0], [2, 3]], [32, 32, 16, 16])
+        pupil.classes = 2
+        assert pupil.restart().accuracy([0, 1]) >= 0.9
+        assert pupil.learn([2]).scores(pixels).shape == (96, 3)

@@ -47,7 +47,10 @@ def export_float(network: torch.nn.Module, height: int, width: int) -> bytes:
 
 def quantise(model: onnx.ModelProto, file: Path) -> None:
     """Full-range weights overflow on x86 without VNNI, and int8 convolutions are slower."""
-    quantize_dynamic(model, file, ["MatMul"], per_channel=True, reduce_range=True)
+    floats = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+    quantize_dynamic(
+        model, file, ["MatMul"], per_channel=True, reduce_range=True, extra_options=floats
+    )
 
 
 def export_pretrained(weights: Path, preset: Preset, folder: Path) -> None:

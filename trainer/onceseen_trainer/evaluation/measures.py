@@ -30,6 +30,18 @@ class ClassResult(BaseModel):
         return self.correct / self.total if self.total else None
 
 
+class OpenWorld(BaseModel):
+    """After one task, with the classes still to come as the unknowns."""
+
+    auroc: Ratio = None
+    unknowns_caught: Ratio = None
+    false_rejects: Ratio = None
+    calibration_error: Ratio = None
+    group_purity: Ratio = None
+    group_coverage: Ratio = None
+    groups_per_class: float | None = None
+
+
 class Measures(BaseModel):
     """Each list but `classes` has one entry per task."""
 

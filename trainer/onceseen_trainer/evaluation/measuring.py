@@ -1,56 +1,54 @@
 """Running the exported head on the probe set."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
-from onceseen_protocol.models.manifest import Thresholds
 from onceseen_protocol.models.runtime import Floats, OnnxHead
 from onceseen_trainer.embedding import Embedder
+from onceseen_trainer.evaluation.calibration import FEWEST_IMAGES, Answers, altered_copies
 from onceseen_trainer.evaluation.forgetting import score_class
 from onceseen_trainer.evaluation.probes import ProbeSet
 from onceseen_trainer.home.state import ClassProbeKind, KnownClass, Score
+from onceseen_trainer.intake.spool import SpooledImages
 from onceseen_trainer.methods.interface import Method, Subtractive
 
 # A class must keep most of its images for the measure to mean anything.
 _IMAGES_PER_HELD_OUT = 4
-_KNOWN_CALLED_UNKNOWN = 0.05
-_ENOUGH_EVAL_IMAGES = 20
 _CLASSES_AT_ONCE = 16
-# Held-out images resemble the training images more than new photos do.
-_HELD_OUT_MARGIN = 0.9
 
 
-@dataclass
 class Measurement:
-    labels: Sequence[str]
-    scores: dict[str, Score] = field(default_factory=dict)
-    familiarities: dict[ClassProbeKind, list[float]] = field(
-        default_factory=lambda: {"eval": [], "held_out": []}
-    )
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = labels
+        self._numbers = {label: number for number, label in enumerate(labels)}
+        self.scores: dict[str, Score] = {}
+        self.answers: dict[str, Answers] = {}
 
     def add(
         self, kind: ClassProbeKind, head: OnnxHead, probes: Iterable[tuple[str, Floats]]
     ) -> None:
         """Several classes share a run, since a large head is slow to read and quick to apply."""
-        remaining = iter(probes)
+        remaining, parts = iter(probes), []
         while group := dict(islice(remaining, _CLASSES_AT_ONCE)):
             logits, familiarity = head.run(np.concatenate(list(group.values())))
             ends = np.cumsum([len(rows) for rows in group.values()])
             for label, own in zip(group, np.split(logits, ends[:-1]), strict=True):
-                self.scores[label] = score_class(label, kind, own, self.labels)
-            self.familiarities[kind] += familiarity.tolist()
+                self.scores[label] = score_class(label, kind, own, self._labels)
+            targets = [self._numbers[label] for label, rows in group.items() for _ in rows]
+            parts.append(Answers.of(logits, familiarity, targets))
+        if parts:
+            self.answers[kind] = Answers.joined(parts)
 
-    def thresholds(self) -> Thresholds:
-        on_eval = self.familiarities["eval"]
-        if len(on_eval) >= _ENOUGH_EVAL_IMAGES:
-            return Thresholds(unknown_below=float(np.quantile(on_eval, _KNOWN_CALLED_UNKNOWN)))
-        if few := on_eval + self.familiarities["held_out"]:
-            low = float(np.quantile(few, _KNOWN_CALLED_UNKNOWN))
-            return Thresholds(unknown_below=low - (1 - _HELD_OUT_MARGIN) * abs(low))
-        return Thresholds()
+    def make_up_with(self, images: SpooledImages, head: OnnxHead, embedder: Embedder) -> None:
+        """Too few probe images set no threshold. These do, though they measure no accuracy."""
+        if images and sum(map(len, self.answers.values())) < FEWEST_IMAGES:
+            rows, copies = zip(*altered_copies(images.pixels), strict=True)
+            targets = [self._numbers[images.labels[row]] for row in rows]
+            self.answers["altered"] = Answers.of(
+                *head.run(np.stack([*embedder.each(copies)])), targets
+            )
 
 
 def measure(

@@ -61,9 +61,21 @@ class ProbeSet:
                 embedded = dict(zip(kept, embedder.each(kept.values()), strict=True))
                 self._save(label, probe.kind, "embeddings", embedded)
 
-    def embeddings(self, label: str, embedder: Embedder) -> Floats:
+    def move(self, label: str, into: str | None, cap: int) -> None:
+        """As if its images had come under the other label, or not at all."""
+        if label not in self.probes:
+            return
+        if into:
+            labels = [each for each in (label, into) if each in self.probes]
+            best = min((self.probes[each] for each in labels), key=lambda p: p.kind != "eval")
+            merged = self._load(label, best.kind) | self._load(into, best.kind)
+            lowest = sorted(merged)[: cap if best.kind == "eval" else HELD_OUT_IMAGES]
+            self._save(into, best.kind, best.form, {digest: merged[digest] for digest in lowest})
+        del self.probes[label]
+
+    def embeddings(self, label: str, embedder: Embedder, most: int | None = None) -> Floats:
         probe = self.probes[label]
-        rows = self._load(label, probe.kind).values()
+        rows = list(self._load(label, probe.kind).values())[:most]
         return np.stack(list(embedder.each(rows) if probe.form == "pixels" else rows))
 
     def _merge(

@@ -93,15 +93,18 @@ def _embed(model: Model, photos: Sequence[Photo], threads: int) -> dict[str, Flo
 
 
 def _earlier_versions(store: Store, current: Manifest) -> Iterator[Manifest]:
-    """Newest first, for as long as the same embeddings serve."""
+    """Newest first, for as long as the same embeddings serve and no class was edited."""
     manifest = current
     for _ in range(_VERSIONS_SCORED - 1):
+        later = manifest.labels
         try:
             manifest = read_release(store, manifest.parent_version).manifest
             next(store.chunks(file_name(manifest.head)), None)
         except (DamagedFileError, FileNotFoundError):
             return
         if (manifest.home_id, manifest.encoder) != (current.home_id, current.encoder):
+            return
+        if manifest.labels != later[: len(manifest.labels)]:
             return
         yield manifest
 

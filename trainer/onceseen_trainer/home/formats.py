@@ -4,7 +4,7 @@ import uuid
 
 
 def formats() -> list[list[str]]:
-    return [_first(), _SECOND]
+    return [_first(), _SECOND, _THIRD]
 
 
 def _first() -> list[str]:
@@ -52,4 +52,25 @@ _SECOND = [
         answer TEXT, refused INTEGER DEFAULT 0, done INTEGER DEFAULT 0)""",
     "CREATE TABLE sources (name TEXT PRIMARY KEY, stream TEXT)",
     "CREATE TABLE gaps (id INTEGER PRIMARY KEY, found_at TEXT, kind TEXT, message TEXT)",
+]
+
+
+_THIRD = [
+    "ALTER TABLE batches ADD edit TEXT",
+    # Images' rows as they were before the batch `edit` renamed or forgot their class.
+    """CREATE TABLE displaced (
+        hash BLOB, label TEXT, split TEXT, batch INTEGER, slot INTEGER, edit INTEGER)""",
+    # A purged version leaves the store at once.
+    "ALTER TABLE updates ADD purged INTEGER DEFAULT 0",
+    # What nodes did not know. `label` is set once a person has named one.
+    """CREATE TABLE sightings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, hash BLOB UNIQUE, source TEXT, seen_at REAL,
+        expires_at REAL, version INTEGER, nearest TEXT, in_group INTEGER, label TEXT)""",
+    # The padding is as in a folder stream: it lets SQLite wipe every byte of an image.
+    """CREATE TABLE sighting_images (
+        id INTEGER PRIMARY KEY, encoder TEXT, padding BLOB, embedding BLOB, image BLOB)""",
+    """CREATE TRIGGER sighting_gone AFTER DELETE ON sightings
+        BEGIN DELETE FROM sighting_images WHERE id = old.id; END""",
+    """CREATE TABLE sighting_positions (
+        stream TEXT, partition INTEGER, next_offset INTEGER, PRIMARY KEY (stream, partition))""",
 ]

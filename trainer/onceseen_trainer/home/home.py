@@ -17,6 +17,7 @@ from onceseen_protocol.models.signatures import SigningKey
 from onceseen_protocol.models.store import FolderStore, read_pointer
 from onceseen_protocol.text import printable
 from onceseen_trainer.home.blobs import Blobs
+from onceseen_trainer.home.edit import Edit
 from onceseen_trainer.home.faults import Faults
 from onceseen_trainer.home.formats import formats
 from onceseen_trainer.home.state import Candidate, State, Update
@@ -112,6 +113,9 @@ class Home:
 
     def write_state(self, state: State, batch: int | None, update: Update | None) -> None:
         """Within the caller's transaction."""
+        query = "SELECT edit FROM batches WHERE id = ? AND edit NOT NULL"
+        for (edit,) in self.database.execute(query, [batch]).fetchall():
+            self._follow(self.parsed(Edit, edit), batch)
         text = state.model_dump_json()
         self.database.execute("UPDATE home SET state = ?", [text])
         self.database.execute("DELETE FROM batches WHERE id = ?", [batch])
@@ -122,6 +126,28 @@ class Home:
             self.database.execute(
                 "INSERT INTO updates (version, batch, summary, state, parent) VALUES (?,?,?,?,?)",
                 [update.version, batch, update.model_dump_json(), text, parent],
+            )
+
+    def _follow(self, edit: Edit, batch: int | None) -> None:
+        """The edit takes the class's images over, so that undoing it gives them back."""
+        execute, given = (
+            self.database.execute,
+            {"name": edit.name, "into": edit.into, "edit": batch},
+        )
+        of_the_class = "label = :name AND batch NOT IN (SELECT id FROM batches)"
+        execute(f"INSERT INTO displaced SELECT *, :edit FROM images WHERE {of_the_class}", given)
+        if edit.into:
+            execute(f"UPDATE images SET label = :into, batch = :edit WHERE {of_the_class}", given)
+        else:
+            execute(f"DELETE FROM images WHERE {of_the_class}", given)
+        if edit.purge and (now := self.state()):
+            first = min((k.first_version for k in now.classes if k.name == edit.name), default=None)
+            execute(
+                "UPDATE updates SET state = NULL, kept = 0, purged = 1 WHERE version >= :first"
+                " OR :name IN (SELECT key FROM json_each(state, '$.probes'))"
+                " OR :name IN (SELECT json_extract(value, '$.name')"
+                " FROM json_each(state, '$.classes'))",
+                given | {"first": first},
             )
 
     def hold(self, candidate: Candidate) -> None:

@@ -16,17 +16,24 @@ from onceseen_trainer.intake.spool import Spool
 Action = Literal["accept", "discard", "retry", "rollback", "keep", "unkeep"]
 
 _SECONDS_BEFORE_SAYING = 2
+_ANSWERS_KEPT = 100
+_LEFT = "The trainer will do that once it has finished what it is doing."
 
 
-def give(home: Home, action: Action, number: int | None = None) -> str:
-    """Returns the answer. The number is a batch's or a version's."""
+def give(home: Home, action: Action, number: int | None = None, waits: bool = True) -> str:
+    """Returns the answer. The number is a batch's or a version's. Unless it `waits`, it leaves the
+    order with a trainer that is busy."""
     execute = home.database.execute
     if home.state() is None:
         raise OnceseenError(f"{home.path} has learned nothing yet.")
     # What is meant is settled now: by the time a busy trainer obeys, it may have moved on.
     with transaction(home.database):
         row = [action, _meant(home, action) if number is None else number]
+        query = "SELECT 1 FROM orders WHERE action = ? AND number IS ? AND NOT done"
+        if not waits and execute(query, row).fetchall():
+            return _LEFT
         order = execute("INSERT INTO orders (action, number) VALUES (?, ?)", row).lastrowid
+        execute("DELETE FROM orders WHERE done AND id < ? - ?", [order, _ANSWERS_KEPT])
     say_at: float | None = time.monotonic() + _SECONDS_BEFORE_SAYING
     try:
         while True:
@@ -36,6 +43,9 @@ def give(home: Home, action: Action, number: int | None = None) -> str:
             if outcome["done"]:
                 break
             if say_at and time.monotonic() > say_at:
+                if not waits:
+                    order = None
+                    return _LEFT
                 log.info("Waiting for the trainer to finish what it is doing.")
                 say_at = None
             time.sleep(0.1)

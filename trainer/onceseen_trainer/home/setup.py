@@ -11,8 +11,10 @@ from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.encoders.cache import exported_encoder
 from onceseen_trainer.encoders.source import find_weights, identify
 from onceseen_trainer.home.blobs import Blobs
+from onceseen_trainer.home.edit import Edit
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.policy import policy_for
+from onceseen_trainer.home.requests import request_edit
 from onceseen_trainer.home.state import State
 from onceseen_trainer.intake.preview import preview
 from onceseen_trainer.methods import find_method
@@ -45,7 +47,11 @@ def set_up(
         size = Preprocessing(width=chosen.image_size, height=chosen.image_size, crop=settings.crop)
         state = State(learning=_learning(chosen), preprocessing=size, encoder=None)
     if state:
-        state = state.model_copy(update={"policy": policy_for(settings, state)})
+        policy = policy_for(settings, state)
+        before = state.policy.get("reject_budget", Settings().reject_budget)
+        if state.classes and policy.get("reject_budget", before) != before:
+            request_edit(home, Edit(kind="recalibrate"))
+        state = state.model_copy(update={"policy": policy})
     if state and state != home.state():
         home.commit(state)
     return state

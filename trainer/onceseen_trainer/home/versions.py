@@ -62,8 +62,14 @@ def roll_back(home: Home, version: int) -> int:
     undone = f"batch IN (SELECT batch FROM updates) AND batch NOT IN {_LISTED}"
     execute(f"INSERT INTO released SELECT * FROM images WHERE {undone}", [learned])
     execute(f"DELETE FROM images WHERE {undone}", [learned])
+    edited = "(hash, batch) IN (SELECT hash, batch FROM displaced WHERE edit IN learned)"
+    in_force = f"(batch IN learned OR batch NOT IN (SELECT batch FROM updates)) AND NOT {edited}"
+    of_the_version = f"WITH learned AS {_LISTED}"
+    execute(f"{of_the_version} DELETE FROM images WHERE {edited}", [learned])
     # An image that waits to be learned a second time gives way.
-    execute(f"REPLACE INTO images SELECT * FROM released WHERE batch IN {_LISTED}", [learned])
+    for table in ("released", "displaced"):
+        rows = f"SELECT hash, label, split, batch, slot FROM {table} WHERE {in_force}"
+        execute(f"{of_the_version} REPLACE INTO images {rows}", [learned])
     execute(f"DELETE FROM released WHERE batch IN {_LISTED}", [learned])
     # A held update was learned on top of what is now undone.
     execute("UPDATE batches SET candidate = NULL")
@@ -111,7 +117,24 @@ def prune(home: Home, settings: Settings) -> None:
                 [json.dumps(list(_batches_behind(home, kept)))],
             )
         home.sweep()
+    _prune_displaced(home, kept)
     _prune_store(home, kept, settings.keep_seconds)
+
+
+def _prune_displaced(home: Home, kept: set[int]) -> None:
+    """A row is of use while some version has its batch, and not the edit that displaced it."""
+    execute = home.database.execute
+    query = "SELECT DISTINCT batch, edit, batch IN (SELECT batch FROM updates) FROM displaced"
+    if not (pairs := execute(query).fetchall()):
+        return
+    lineages = [_batches_behind(home, [version]) for version in kept]
+    for batch, edit, made_a_version in pairs:
+        if not any(edit not in each and (batch in each or not made_a_version) for each in lineages):
+            rows = "FROM displaced WHERE batch = ?1 AND edit = ?2"
+            with transaction(home.database):
+                query = f"DELETE FROM released WHERE batch = ?1 AND hash IN (SELECT hash {rows})"
+                execute(query, [batch, edit])
+                execute(f"DELETE {rows}", [batch, edit])
 
 
 def _prune_store(home: Home, kept: set[int], keep_seconds: float) -> None:
@@ -122,6 +145,7 @@ def _prune_store(home: Home, kept: set[int], keep_seconds: float) -> None:
     wanted = {*kept, *versions[-2:], *just_replaced(written_at, keep_seconds)}.intersection(
         versions
     )
+    wanted -= {row[0] for row in home.database.execute("SELECT version FROM updates WHERE purged")}
     if len(wanted) == len(versions):
         return
     files = []

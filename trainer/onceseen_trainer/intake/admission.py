@@ -1,12 +1,9 @@
 """What becomes of each image record."""
 
-from contextlib import suppress
 from functools import cached_property
 from typing import Literal
 
-from onceseen_protocol.errors import BadRecordError
 from onceseen_protocol.progress import log
-from onceseen_protocol.streams.interface import Delivery
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.intake.decoding import Decoded
 from onceseen_trainer.intake.spool import Spool
@@ -24,7 +21,7 @@ class Admission:
         self._spool = spool
         self._max_classes = max_classes
 
-    def admit(self, batch: int, image: Decoded | str, stream: str, delivery: Delivery) -> None:
+    def admit(self, batch: int, image: Decoded | str, position: str, source: str | None) -> None:
         outcome, reason = self._judge(batch, image)
         self._home.database.execute(
             "INSERT INTO outcomes VALUES (?, 1)"
@@ -32,7 +29,7 @@ class Admission:
             [outcome],
         )
         if reason:
-            self._report(stream, delivery, reason)
+            self._report(position, source, reason)
 
     def _judge(self, batch: int, image: Decoded | str) -> tuple[Outcome, str | None]:
         if isinstance(image, str):
@@ -79,11 +76,7 @@ class Admission:
             self._labels.add(label)
         return True
 
-    def _report(self, stream: str, delivery: Delivery, reason: str) -> None:
-        position = f"{stream} partition {delivery.partition} offset {delivery.offset}"
-        source = None
-        with suppress(BadRecordError):
-            source = (delivery.record.header("source") or "")[-200:] or None
+    def _report(self, position: str, source: str | None, reason: str) -> None:
         log.warning("Skipped %s%s: %s", position, f" ({source})" if source else "", reason)
         database = self._home.database
         row = database.execute(

@@ -11,12 +11,14 @@ from onceseen_protocol.progress import log
 from onceseen_protocol.records import Seal
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Delivery, Reader, RecordsLostError
+from onceseen_protocol.text import MAX_NAME_LENGTH
 from onceseen_trainer.home.home import AWAITING_SECOND_CLASS, Home
 from onceseen_trainer.intake.admission import Admission
 from onceseen_trainer.intake.batches import UNNAMED, OpenBatches
 from onceseen_trainer.intake.decoding import Decoder
 from onceseen_trainer.intake.gaps import last_stream_at, note_gap, replaced_stream
 from onceseen_trainer.intake.spool import ClosedBatch, Spool
+from onceseen_trainer.unknowns.named import spool_named
 
 _IDLE_SECONDS = 0.1
 _SPOOL_FULL = (
@@ -36,6 +38,7 @@ class Collector:
         self._home = home
         self._readers = readers
         self._settings = settings
+        self._preprocessing = preprocessing
         self._decoder = Decoder(home.path, preprocessing, settings)
         self._spool = Spool(home, preprocessing)
         self._batches: dict[Reader, OpenBatches] = {}
@@ -54,6 +57,8 @@ class Collector:
                 self._said_why = True
             if not (is_full := self._spool.size() >= self._settings.max_spool_bytes):
                 self._home.faults.clear("spool")
+                if spool_named(self._home, self._spool, admission, self._preprocessing):
+                    continue
                 if any([self._poll(reader, admission, drain) for reader in self._readers]):  # noqa: C419
                     continue
             if is_full or (drain and all(reader.caught_up() for reader in self._readers)):
@@ -127,7 +132,8 @@ class Collector:
                     batch = batches.seal(content, delivery)
                 else:
                     batch = batches.receive(_header_batch(delivery), delivery)
-                    admission.admit(batch, content, reader.name, delivery)
+                    place = f"{reader.name} partition {delivery.partition} offset {delivery.offset}"
+                    admission.admit(batch, content, place, _header_source(delivery))
                 batches.close_if_complete(batch)
             self._spool.sync()
         reader.acknowledge(self._home.positions()[reader.id])
@@ -138,3 +144,10 @@ def _header_batch(delivery: Delivery) -> str:
         return delivery.record.batch_name() or UNNAMED
     except BadRecordError:
         return UNNAMED
+
+
+def _header_source(delivery: Delivery) -> str | None:
+    try:
+        return (delivery.record.header("source") or "")[-MAX_NAME_LENGTH:] or None
+    except BadRecordError:
+        return None

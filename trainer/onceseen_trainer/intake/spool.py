@@ -15,6 +15,7 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import make_folder, sync_to_disk
 from onceseen_protocol.images import Pixels, Preprocessing
 from onceseen_protocol.records import Split
+from onceseen_trainer.home.edit import Edit
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.rows import RowFile, RowView
 
@@ -38,6 +39,8 @@ class ClosedBatch:
     eval: SpooledImages
     # Files with this name and any suffix are deleted with the batch.
     scratch: Path
+    # Such a batch has no images.
+    edit: Edit | None = None
 
 
 def shown_name(batch: sqlite3.Row) -> str:
@@ -158,6 +161,7 @@ class Spool:
             self._images(batch["id"], "train"),
             self._images(batch["id"], "eval"),
             self._folder / str(batch["id"]),
+            batch["edit"] and Edit.model_validate_json(batch["edit"]),
         )
 
     def _images(self, batch: int, split: Split) -> SpooledImages:

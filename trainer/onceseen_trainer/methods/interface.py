@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Tensors = Mapping[str, NDArray[Any]]
 Targets = NDArray[np.int64]
+Groups = Sequence[list[int]]
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,23 @@ class Method(Protocol):
 
 
 @runtime_checkable
+class Editable(Protocol):
+    """Every method that a live trainer runs."""
+
+    def regroup(self, groups: Groups, images: Sequence[int]) -> None:
+        """Each group of classes becomes one class, and a class in no group is forgotten. `images`
+        is how many each has had."""
+
+
+@runtime_checkable
 class Subtractive(Protocol):
     """A method that can take images out again can be measured without eval images."""
 
     def without(self, embeddings: Floats, targets: Targets) -> Method: ...
+
+
+@runtime_checkable
+class Whitening(Protocol):
+    """A method that knows how its classes vary helps to group images of classes that it lacks."""
+
+    def whitened(self, embeddings: Floats) -> Floats: ...

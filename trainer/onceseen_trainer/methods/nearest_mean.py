@@ -1,10 +1,12 @@
 """The class whose mean embedding is nearest by cosine, also known as weight imprinting."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Floats
-from onceseen_trainer.methods.interface import Batch, Targets, Tensors
+from onceseen_trainer.methods.interface import Batch, Groups, Targets, Tensors
 from onceseen_trainer.onnx_graphs import linear_head
 
 _LOGIT_SCALE = 100
@@ -31,6 +33,9 @@ class NearestMean:
         rest = NearestMean(self.tensors())
         np.subtract.at(rest._sums, targets, embeddings)
         return rest
+
+    def regroup(self, groups: Groups, images: Sequence[int]) -> None:
+        self._sums = np.stack([self._sums[group].sum(axis=0) for group in groups])
 
     def _weights(self) -> Floats:
         lengths = np.linalg.norm(self._sums, axis=1).clip(min=1e-9)

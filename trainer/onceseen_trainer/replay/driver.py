@@ -13,6 +13,7 @@ from onceseen_trainer.intake.collector import Collector
 from onceseen_trainer.replay.entrants import in_groups, one_per_method, shaping, suited_to
 from onceseen_trainer.replay.learner import Learner
 from onceseen_trainer.replay.source import Source, open_source
+from onceseen_trainer.replay.strangers import Strangers
 from onceseen_trainer.replay.tasks import Cutting
 from onceseen_trainer.replay.workspace import Plan, Workspace, workspace_in
 from onceseen_trainer.report.page import write_report
@@ -69,12 +70,14 @@ def _runs(
             Learner(home(each.method), each.model_copy(update={"seed": seed}), feed, cache, plan)
             for each in group
         ]
-        collector = Collector(intake, [feed], group[0], learners[0].state.preprocessing)
+        preprocessing = learners[0].state.preprocessing
+        collector = Collector(intake, [feed], group[0], preprocessing)
+        strangers = Strangers(source.samples(), preprocessing, folder / "strangers.pixels")
         while batch := collector.next_batch(
             True, classes_needed := learners[0].state.classes_needed
         ):
             for learner in learners:
-                learner.learn(batch)
+                learner.learn(batch, strangers)
             intake.discard(batch.id)
         records = read_status(intake.path).records
         runs = [run for learner in learners if (run := learner.run(records))]

@@ -20,6 +20,7 @@ from onceseen_trainer.loop import Loop
 from onceseen_trainer.methods import find_method
 from onceseen_trainer.replay.feed import Feed
 from onceseen_trainer.replay.machine import hardware, libraries
+from onceseen_trainer.replay.strangers import Strangers
 from onceseen_trainer.replay.workspace import Plan
 from onceseen_trainer.report.results import Run, Task
 from onceseen_trainer.status import RecordCounts, read_status
@@ -54,7 +55,7 @@ class Learner:
             place = folder / f"{self._method}-seed-{self._settings.seed}"
             shutil.copytree(self._home.losses_folder, place, dirs_exist_ok=True)
 
-    def learn(self, batch: ClosedBatch) -> None:
+    def learn(self, batch: ClosedBatch, strangers: Strangers) -> None:
         """Safe to repeat for the latest batch, as it is after an interruption."""
         saved_before = self._cache.seconds_saved
         last = self._home.last_update()
@@ -62,7 +63,8 @@ class Learner:
         if update is None or (path := self._notes / f"{update.version:09d}.json").exists():
             return
         state = self.state
-        assert state.learner is not None
+        assert state.learner
+        assert state.encoder
         task = Task(
             name=update.batch,
             new_classes=update.new_classes,
@@ -71,6 +73,11 @@ class Learner:
             bytes_kept=state.learner.size,
             findings=update.findings,
         )
+        embedder, budget = (
+            self._loop.drafter.embedder_for(state.encoder),
+            self._settings.reject_budget,
+        )
+        task.open_world = strangers.measure(state, self._home.blobs, embedder, budget)
         note = _AfterTask(task=task, classes=state.classes)
         write_atomically(path, [note.model_dump_json().encode()])
         log.info(
@@ -99,6 +106,7 @@ class Learner:
             settings=self._plan.methods[self._method],
             class_order=[known.name for known in measures.classes],
             tasks=tasks,
+            reject_budget=self._settings.reject_budget,
             notes=_notes(records, read_status(self._home.path).eval_only_labels)
             + self._gate_notes(tasks),
             finished_at=datetime.now(timezone.utc),

@@ -1,19 +1,22 @@
 """Telling what a SOURCE is, checking it, and readying it for the loop."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import cast
 
-from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.errors import BadImageError, BadRecordError, OnceseenError
+from onceseen_protocol.records import LabelledImage, parse_record
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams import open_history
 from onceseen_protocol.streams.folder import FILE_NAME, FolderStream
 from onceseen_protocol.streams.recorder import record
 from onceseen_protocol.streams.recording import Recording
-from onceseen_protocol.text import looks_like_address, printable
+from onceseen_protocol.text import clean_name, looks_like_address, printable
 from onceseen_trainer.home.home import DATABASE
 from onceseen_trainer.replay.feed import Feed, feed_of_tasks
 from onceseen_trainer.replay.sources.array_files import idx_files, unpack_idx, unpack_npz
@@ -21,6 +24,7 @@ from onceseen_trainer.replay.sources.arrays import open_arrays
 from onceseen_trainer.replay.sources.dataset import DataSet
 from onceseen_trainer.replay.sources.named import NAMED, official_name, open_named
 from onceseen_trainer.replay.sources.photos import open_photos
+from onceseen_trainer.replay.strangers import STRANGE_CLASSES, STRANGERS_PER_CLASS
 from onceseen_trainer.replay.tasks import Cutting, cut, read_order, task_sizes
 from onceseen_trainer.replay.workspace import Workspace
 from onceseen_trainer.report.results import Experiment
@@ -30,6 +34,8 @@ from onceseen_trainer.report.results import Experiment
 class Source:
     experiment: Experiment
     feed_for_seed: Callable[[int], Feed]
+    # A few images of each class, for the model to meet before it learns that class.
+    samples: Callable[[], Iterator[LabelledImage]]
 
 
 @contextmanager
@@ -79,7 +85,33 @@ def _from_recording(
         raise OnceseenError(f"{location} holds no records.")
     fingerprint = recording.fingerprint(records)
     experiment = Experiment(source=printable(name), fingerprint=fingerprint, records=records)
-    return Source(experiment, lambda _: Feed(location, records, partial(recording.between, 0)))
+    return Source(
+        experiment,
+        lambda _: Feed(location, records, partial(recording.between, 0)),
+        lambda: _recorded_samples(recording, records),
+    )
+
+
+def _recorded_samples(recording: Recording, records: int) -> Iterator[LabelledImage]:
+    """A class's eval images if it has any, and otherwise those that will teach it."""
+    offsets: dict[str, dict[str, list[int]]] = defaultdict(lambda: {"eval": [], "train": []})
+    for delivery in recording.between(0, range(records)):
+        with suppress(BadRecordError):
+            if isinstance(image := parse_record(delivery.record), LabelledImage):
+                own = offsets[image.label][image.split]
+                own += [delivery.offset] if len(own) < STRANGERS_PER_CLASS else []
+    for splits in list(offsets.values())[-STRANGE_CLASSES:]:
+        for offset in splits["eval"] or splits["train"]:
+            (delivery,) = recording.between(0, range(offset, offset + 1))
+            yield cast(LabelledImage, parse_record(delivery.record))
+
+
+def _test_samples(dataset: DataSet) -> Iterator[LabelledImage]:
+    test = dataset.test
+    test = test.where((test.draw() < STRANGERS_PER_CLASS) & (test.targets < STRANGE_CLASSES))
+    for row, target in zip(test.rows.tolist(), test.targets.tolist(), strict=True):
+        with suppress(BadImageError):
+            yield LabelledImage(test.read(row), clean_name(dataset.classes[target]))
 
 
 def _open_dataset(path: Path, settings: Settings, scratch: Path) -> DataSet:
@@ -119,4 +151,5 @@ def _from_dataset(whole: DataSet, cutting: Cutting, settings: Settings) -> Sourc
         lambda seed: feed_of_tasks(
             dataset, cut(dataset.classes, order, sizes, seed), settings.threads
         ),
+        lambda: _test_samples(dataset),
     )

@@ -21,6 +21,15 @@ _RATIOS = {
     "new_accuracy": "New classes",
     "first_task_retention": "First task retained",
 }
+_OPEN_WORLD = {
+    "auroc": "AUROC",
+    "unknowns_caught": "Unknowns caught",
+    "false_rejects": "False rejects",
+    "calibration_error": "Calibration error",
+    "group_purity": "Group purity",
+    "group_coverage": "Grouped",
+    "groups_per_class": "Groups per class",
+}
 
 
 @dataclass(frozen=True)
@@ -60,12 +69,27 @@ class Entry:
         figures["Time per task"] += "" if spread is None else f" ±{spread:.1f}"
         return figures | {"Kept": decimal(round(summary.mean["bytes_kept"] or 0))}
 
+    def open_world(self) -> dict[str, str]:
+        """Empty where nothing was measured."""
+        means, figures = self.summary().mean, {}
+        for name, heading in _OPEN_WORLD.items():
+            is_plain = name in ("auroc", "groups_per_class") and means[name] is not None
+            figures[heading] = f"{means[name]:.2f}" if is_plain else percent(means[name])
+        budget = {"Budget": percent(self.first.reject_budget)}
+        return budget | figures if any(means[name] is not None for name in _OPEN_WORLD) else {}
+
+
+def _over_tasks(run: Run, figure: str) -> float | None:
+    values = [v for task in run.tasks if (v := getattr(task.open_world, figure)) is not None]
+    return fmean(values) if values else None
+
 
 def _headline(run: Run) -> dict[str, float | None]:
     last = {"old_accuracy": run.old_accuracy[-1], "new_accuracy": run.new_accuracy[-1]}
     return (
         {name: getattr(run, name) for name in _RATIOS}
         | last
+        | {name: _over_tasks(run, name) for name in _OPEN_WORLD}
         | {
             "seconds_per_task": fmean(task.seconds for task in run.tasks),
             "bytes_kept": max(task.bytes_kept for task in run.tasks),
@@ -83,6 +107,10 @@ class Comparison:
         run = self.entries[0].first
         tasks = counted(len(run.tasks), "batch" if self.experiment.is_stream else "task")
         return f"{self.experiment.source}: {counted(len(run.classes), 'class')} in {tasks}"
+
+    @property
+    def in_the_open_world(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.open_world()]
 
     def description(self) -> list[str]:
         """What a reader must know before trusting the figures."""

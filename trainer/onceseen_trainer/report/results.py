@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, Field, JsonValue, ValidationError
 
 from onceseen_protocol.errors import OnceseenError, first_problem
 from onceseen_protocol.files import write_atomically
-from onceseen_trainer.evaluation.measures import Measures
+from onceseen_trainer.evaluation.measures import Measures, OpenWorld
 from onceseen_trainer.home.state import Finding
 
 SCHEMA_VERSION = 1
@@ -51,6 +51,7 @@ class Task(BaseModel):
     seconds: float
     bytes_kept: int
     findings: list[Finding] = Field(default_factory=list)
+    open_world: OpenWorld = OpenWorld()
 
 
 class Hardware(BaseModel):
@@ -73,6 +74,7 @@ class _RunName(BaseModel):
 class Run(Measures, _RunName):
     tasks: list[Task]
     class_order: list[str]
+    reject_budget: float | None = None
     # What the trainer skipped or could not use.
     notes: list[str] = Field(default_factory=list)
     experiment: Experiment

@@ -1,6 +1,7 @@
 """What all methods that train a network share. docs/methods.md shows how to add one."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from onceseen_protocol.settings import LearningSettings
 from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.encoders.source import find_weights
 from onceseen_trainer.intake.preview import is_grey
-from onceseen_trainer.methods.interface import Batch, Tensors
+from onceseen_trainer.methods.interface import Batch, Groups, Tensors
 from onceseen_trainer.onnx_graphs import linear_head
 from onceseen_trainer.training.augmentation import as_images
 from onceseen_trainer.training.backbones import Backbone, Blueprint, find_blueprint
@@ -25,6 +26,7 @@ from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.machine import Machine, explaining_memory_errors, reusing_memory
 from onceseen_trainer.training.network import Network, ServedEncoder
 from onceseen_trainer.training.recipe import Recipe
+from onceseen_trainer.training.regrouping import regrouped
 
 # Pretrained weights need only a nudge, while the head starts from nothing.
 _PRETRAINED_RATE_FACTOR = 0.1
@@ -165,6 +167,12 @@ class NetworkMethod:
         own = ServedEncoder(self.network, self.unit_length)(torch.tensor(pixels))
         scores: Floats = (own @ weights.T + bias).numpy()
         return scores
+
+    def regroup(self, groups: Groups, images: Sequence[int]) -> None:
+        weights = regrouped(self.network.state_dict(), groups, images)
+        self.memory, self.classes = regrouped(self.memory, groups, images), len(groups)
+        self.network.grow_head(0, self.classes * self.outputs_per_class)
+        self.network.load_state_dict(weights)
 
     def export_head(self) -> bytes:
         weights, bias = (tensor.detach().numpy() for tensor in self.served_head())

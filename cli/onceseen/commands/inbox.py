@@ -1,0 +1,102 @@
+"""The commands that deal with what nodes did not know."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from onceseen import api, options
+from onceseen.commands.app import app, examples
+from onceseen.extras import require_trainer
+from onceseen.tables import print_outcome
+from onceseen.terminal import print_table, say
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.files import write_atomically
+from onceseen_protocol.settings import load_settings
+from onceseen_protocol.text import counted
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.unknowns import inbox
+
+commands = Typer(no_args_is_help=True, epilog=examples("inbox list", "inbox name 12 Mango"))
+app.add_typer(commands, name="inbox", help="Name or dismiss what nodes did not know.")
+
+Group = Annotated[int, Argument(metavar="GROUP", help="Its number, from 'onceseen inbox list'.")]
+Without = Annotated[
+    list[int] | None, Option(metavar="PHOTO", help="A stray's number, to leave it. Repeat it.")
+]
+
+
+@commands.command("list", epilog=examples("inbox list", "inbox list --json"))
+def list_groups(
+    home: options.Home = None, as_json: options.Json = False, config: options.Config = None
+) -> None:
+    """Show the groups. Number 0 is the photos that are in none."""
+    with closing(Home(load_settings(config, home=home).home)) as opened:
+        groups = inbox.groups_in(opened)
+    if as_json:
+        print(json.dumps([group.model_dump(mode="json") for group in groups]))
+    elif groups:
+        print_table(["Group", "Photos", "Most like", "Last seen"], map(_row, groups))
+    else:
+        say("The inbox is empty. Nodes fill it when they and the trainer are given --unknowns.")
+
+
+@commands.command(epilog=examples("inbox save 12 --out look/"))
+def save(
+    group: Group,
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where to put them.")],
+    home: options.Home = None,
+    config: options.Config = None,
+) -> None:
+    """Copy a group's photos to a folder, to look at them."""
+    with closing(Home(load_settings(config, home=home).home)) as opened:
+        for number in (members := _members(opened, group, None)):
+            if image := inbox.image_of(opened, number):
+                write_atomically(out / f"{number}.jpg", [image])
+    say(f"Saved {counted(len(members), 'photo')} in {out}. These copies do not expire.")
+
+
+@commands.command(epilog=examples("inbox name 12 Mango", "inbox name 12 Mango --without 17"))
+def name(
+    group: Group,
+    label: Annotated[str, Argument(metavar="CLASS", help="A new class, or a known one.")],
+    without: Without = None,
+    home: options.Home = None,
+    config: options.Config = None,
+) -> None:
+    """Learn a group as a class."""
+    settings = load_settings(config, home=home)
+    require_trainer()
+    with closing(Home(settings.home)) as opened:
+        say(inbox.name(opened, _members(opened, group, without), label))
+    from onceseen_trainer import service
+
+    service.finish_requests(settings)
+    print_outcome(status := api.status(home, config=config))
+    if status.held:
+        raise Exit(1)
+
+
+@commands.command(epilog=examples("inbox dismiss 12"))
+def dismiss(
+    group: Group, without: Without = None, home: options.Home = None, config: options.Config = None
+) -> None:
+    """Delete a group's photos."""
+    with closing(Home(load_settings(config, home=home).home)) as opened:
+        say(inbox.dismiss(opened, _members(opened, group, without)))
+
+
+def _members(home: Home, number: int, without: list[int] | None) -> list[int]:
+    for group in inbox.groups_in(home):
+        if group.number == number:
+            for stray in set(without or ()).difference(group.sightings):
+                raise OnceseenError(f"Group {number} has no photo {stray}.")
+            return [each for each in group.sightings if each not in (without or ())]
+    raise OnceseenError(f"There is no group {number} now. See 'onceseen inbox list'.")
+
+
+def _row(group: inbox.Group) -> list[str | int]:
+    seen = f"{group.last_seen_at.astimezone():%Y-%m-%d %H:%M}"
+    return [str(group.number), len(group.sightings), ", ".join(group.nearest), seen]

@@ -1,0 +1,19 @@
+"""Telling whether two frames show the same scene, at next to no cost."""
+
+import numpy as np
+from PIL import Image
+
+from onceseen_protocol.images import Pixels
+
+# The mean of a block evens out a sensor's noise, and one block is enough to show a small object.
+_BLOCKS = 24, 24
+
+
+def blocks_of(pixels: Pixels) -> Pixels:
+    return np.asarray(Image.fromarray(pixels).resize(_BLOCKS, Image.Resampling.BOX))
+
+
+def is_like_any(blocks: Pixels, others: list[Pixels], within: int) -> bool:
+    """Whether in one of the others, no block differs by more than so many levels."""
+    differences = np.abs(np.array(others, np.int16).reshape(-1, blocks.size) - blocks.ravel())
+    return bool((differences.max(axis=1) <= within).any())

@@ -1,0 +1,62 @@
+"""What a node did not know, on its way to the trainer."""
+
+import io
+from dataclasses import dataclass
+
+from PIL import Image
+
+from onceseen_protocol.errors import BadRecordError
+from onceseen_protocol.images import Pixels, Preprocessing, open_upright
+from onceseen_protocol.records import Record
+from onceseen_protocol.text import MAX_NAME_LENGTH
+
+SCHEMA_VERSION = 1
+MAX_SIGHTING_BYTES = 2_000_000
+# A person must recognise it, however small the encoder's input is.
+_LEAST_SIDE = 256
+_MOST_SIDE = 1024
+
+
+@dataclass(frozen=True)
+class Sighting:
+    # Cut to the home's `crop` already.
+    image: bytes
+    source: str
+    # When it was sent. A node's clock may be wrong, and a duration is not.
+    age_seconds: int = 0
+
+    def to_record(self) -> Record:
+        fields = {"type": "sighting", "schema_version": SCHEMA_VERSION, "source": self.source}
+        fields["age_seconds"] = self.age_seconds
+        headers = tuple((k, str(value).encode(errors="replace")) for k, value in fields.items())
+        return Record(self.image, headers)
+
+    @classmethod
+    def parse(cls, record: Record) -> "Sighting":
+        if record.header("type") != "sighting":
+            raise BadRecordError("it lacks the header type=sighting")
+        if record.header("schema_version") not in (None, str(SCHEMA_VERSION)):
+            raise BadRecordError("it has a newer schema version; upgrade the trainer")
+        if len(record.value) > MAX_SIGHTING_BYTES:
+            raise BadRecordError(f"it is larger than {MAX_SIGHTING_BYTES // 10**6} MB")
+        age = record.header("age_seconds") or "0"
+        if not (age.isdecimal() and len(age) < 12):
+            raise BadRecordError("its age_seconds is not a whole number")
+        return cls(record.value, (record.header("source") or "")[:MAX_NAME_LENGTH], int(age))
+
+
+def snapshot(image: bytes | Pixels, preprocessing: Preprocessing) -> bytes:
+    """A JPEG of only the part that the model looks at, with none of the file's metadata."""
+    if isinstance(image, bytes):
+        whole = open_upright(image, preprocessing.draft_side)
+    else:
+        whole = Image.fromarray(image)
+    left, top, right, bottom = preprocessing.box
+    box = left * whole.width, top * whole.height, right * whole.width, bottom * whole.height
+    sides = box[2] - box[0], box[3] - box[1]
+    wanted = max(2 * preprocessing.width, 2 * preprocessing.height, _LEAST_SIDE)
+    scale = min(1, wanted / min(sides), _MOST_SIDE / max(sides))
+    width, height = (max(round(side * scale), 1) for side in sides)
+    output, part = io.BytesIO(), whole.resize((width, height), Image.Resampling.BICUBIC, box)
+    part.save(output, "JPEG", quality=95, subsampling=0, comment=b"")
+    return output.getvalue()

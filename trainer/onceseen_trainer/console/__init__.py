@@ -1,0 +1,1 @@
+"""The page from which a person teaches, corrects and watches the model."""

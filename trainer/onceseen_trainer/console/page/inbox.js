@@ -1,0 +1,129 @@
+// The groups of photos that the cameras did not know.
+
+import { ask, button, byId, counted, emptyState, h, named, onSubmit, when } from "./dom.js";
+import { request, tell } from "./trainer.js";
+
+let cards = [];
+let known = new Map();
+
+const loader = new IntersectionObserver((entries) => {
+  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+    loader.unobserve(target);
+    // An <img> cannot send the token by itself.
+    request(`sightings/${target.dataset.id}`).then(async (response) => {
+      target.onload = () => URL.revokeObjectURL(target.src);
+      target.src = URL.createObjectURL(await response.blob());
+    }, () => target.classList.add("gone"));
+  }
+}, { rootMargin: "400px" });
+
+export function drawInbox(now) {
+  known = new Map(now.classes.map(({ name }) => [name.toLowerCase(), name]));
+  const waiting = new Set(now.groups.flatMap((group) => group.sightings));
+  // What someone is working on stays as they saw it, however the trainer regroups.
+  const inUse = cards.filter((card) => card.isInUse() && card.ids.some((id) => waiting.has(id)));
+  const taken = new Set(inUse.flatMap((card) => card.ids));
+  const next = now.groups
+    .map((group) => ({ ...group, sightings: group.sightings.filter((id) => !taken.has(id)) }))
+    .filter((group) => group.sightings.length)
+    .map((group) => cards.find((card) => card.key === keyOf(group)) ?? cardFor(group));
+  for (const card of inUse) next.splice(cards.indexOf(card), 0, card);
+  for (const card of cards.filter((each) => !next.includes(each))) card.remove();
+  cards = next;
+
+  const list = byId("groups");
+  list.querySelector(".empty")?.remove();
+  // Moving a card would take the keyboard from it, so the others are placed around it.
+  cards.reduceRight((after, card) => {
+    if (card.node.nextSibling !== after || !card.node.isConnected) {
+      if (!inUse.includes(card)) list.insertBefore(card.node, after);
+    }
+    return card.node;
+  }, null);
+  if (!cards.length) {
+    list.append(emptyState("Nothing to name", now.captures
+      ? "When a camera meets something that it was never taught, the photos gather here."
+      : "Capture is off. To switch it on, start the trainer and the cameras with --unknowns."));
+  }
+}
+
+const keyOf = (group) => JSON.stringify([group.number > 0, group.sightings, group.nearest]);
+
+function cardFor(group) {
+  const isGroup = group.number > 0;
+  const boxes = group.sightings.map((id, place) => h("input", {
+    type: "checkbox", value: id, checked: isGroup, tabindex: place ? -1 : 0,
+    "aria-label": `Photo ${place + 1} of ${group.sightings.length}`,
+  }));
+  const images = group.sightings.map((id) => h("img", { "data-id": id, alt: "" }));
+  const ticked = () => boxes.filter((box) => box.checked).map((box) => Number(box.value));
+  const name = h("input", {
+    list: "known", maxlength: 200, autocomplete: "off", required: true,
+    "aria-label": "Name", placeholder: "What is it?",
+  });
+  const teach = h("button", { class: "primary" });
+  const all = button("", () => {
+    const on = !ticked().length;
+    for (const box of boxes) box.checked = on;
+    describe();
+  }, { class: "plain" });
+
+  function describe() {
+    const photos = counted(ticked().length, "photo");
+    const same = known.get(name.value.trim().toLowerCase());
+    teach.replaceChildren(...(same ? [`Add ${photos} to `, named(same)] : [`Teach ${photos}`]));
+    all.textContent = ticked().length ? "Untick all" : "Tick all";
+  }
+
+  async function decide(label) {
+    await tell("inbox", { sightings: ticked(), name: label });
+    card.remove();
+    cards = cards.filter((each) => each !== card);
+  }
+
+  const dismiss = button("Dismiss", () => ask(
+    `Dismiss ${counted(ticked().length, "photo")}?`,
+    h("p", {}, "They are deleted, and the model learns nothing from them."),
+    "Delete", () => decide(null), true));
+  const suggest = (label) => button(named(label), () => {
+    name.value = label;
+    name.focus();
+    describe();
+  }, { class: "chip" });
+  const title = counted(boxes.length, "photo") + (isGroup ? " that look alike" : " in no group");
+  const node = h("form", { class: "card group", oninput: describe, "aria-label": title },
+    h("div", { class: "row" },
+      h("h2", {}, title),
+      h("span", { class: "quiet grows" }, `Last seen ${when(group.last_seen_at)}`,
+        group.sources.length > 0 && [" by ", named(group.sources.slice(0, 3).join(", "))]),
+      all),
+    h("ul", { class: "photos", onkeydown: (event) => moveAmong(boxes, event) },
+      boxes.map((box, place) => h("li", {}, h("label", {}, images[place], box)))),
+    h("p", { class: "quiet row" }, isGroup
+      ? ["Untick any that do not belong. Most like:", group.nearest.map(suggest)]
+      : "Tick those that show one thing."),
+    h("div", { class: "row" }, name, teach, dismiss));
+  const card = {
+    node, key: keyOf(group), ids: group.sightings,
+    isInUse: () => name.value || ticked().length !== (isGroup ? boxes.length : 0)
+      || node.contains(document.activeElement) || document.querySelector("dialog"),
+    remove() {
+      for (const image of images) loader.unobserve(image);
+      node.remove();
+    },
+  };
+  for (const image of images) loader.observe(image);
+  onSubmit(node, () => decide(name.value));
+  describe();
+  return card;
+}
+
+// The photos are one stop for the Tab key, however many there are.
+function moveAmong(boxes, event) {
+  const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
+  const next = step && boxes[boxes.indexOf(event.target) + step];
+  if (!next) return;
+  event.preventDefault();
+  for (const box of boxes) box.tabIndex = box === next ? 0 : -1;
+  next.focus();
+}

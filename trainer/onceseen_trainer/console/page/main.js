@@ -1,0 +1,80 @@
+// Signing in, moving between pages, and keeping them current.
+
+import { drawClasses } from "./classes.js";
+import { byId, counted, h, onSubmit, percent, redraw, toast } from "./dom.js";
+import { drawInbox } from "./inbox.js";
+import { stopCameras } from "./picker.js";
+import "./teach.js";
+import { json } from "./trainer.js";
+import "./try.js";
+import { drawVersions, troubles } from "./versions.js";
+
+const links = [...document.querySelectorAll("nav a")];
+let isSignedIn = false;
+let timer;
+let turn = 0;
+
+function showPage() {
+  const current = links.find((link) => link.hash === location.hash) ?? links[0];
+  for (const link of links) {
+    link.ariaCurrent = link === current ? "page" : null;
+    byId(`${link.hash.slice(1)}-page`).hidden = link !== current || !isSignedIn;
+  }
+  document.querySelector("nav").hidden = !isSignedIn;
+}
+
+function summary(now) {
+  if (now.busy || (now.waiting_images && !now.held && !now.failed.length)) return "Learning…";
+  if (!now.version) return "No model yet";
+  const parts = [`Version ${now.version}`, counted(now.classes.length, "class")];
+  if (now.probe === "eval") parts.push(`${percent(now.accuracy)} right`);
+  return parts.join(" · ");
+}
+
+function draw(now) {
+  const names = now.classes.map((known) => known.name).sort();
+  redraw(byId("summary"), summary(now), () => summary(now));
+  Object.assign(byId("waiting"), { textContent: now.sightings, hidden: !now.sightings });
+  redraw(byId("known"), names, () => names.map((value) => h("option", { value })));
+  redraw(byId("troubles"), [now.held_batch, now.failed, now.faults], () => troubles(now));
+  drawInbox(now);
+  drawClasses(now);
+  drawVersions(now);
+}
+
+async function refresh() {
+  const mine = ++turn;
+  clearTimeout(timer);
+  const now = await json("overview").catch((error) => error);
+  if (mine !== turn) return;
+  const needsToken = now.status === 401;
+  byId("sign-in").hidden = !needsToken;
+  if (needsToken) {
+    if (sessionStorage.token) toast(now.message, true);
+    sessionStorage.removeItem("token");
+    isSignedIn = false;
+    byId("token").select();
+  } else if (now instanceof Error) {
+    redraw(byId("troubles"), now.message, () => h("div", { class: "card warning" }, now.message));
+  } else {
+    isSignedIn = true;
+    draw(now);
+  }
+  showPage();
+  if (!needsToken && !document.hidden) timer = setTimeout(refresh, 1500);
+}
+
+onSubmit(byId("sign-in"), () => {
+  // A header can carry nothing else, and no token has anything else.
+  sessionStorage.token = byId("token").value.trim().replace(/[^!-~]/g, "?");
+  return refresh();
+});
+addEventListener("hashchange", () => {
+  stopCameras();
+  showPage();
+});
+addEventListener("changed", refresh);
+document.addEventListener("visibilitychange", refresh);
+// A photo that misses its target would replace the page.
+for (const kind of ["dragover", "drop"]) addEventListener(kind, (event) => event.preventDefault());
+refresh();

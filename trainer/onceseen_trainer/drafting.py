@@ -1,0 +1,170 @@
+"""The first half of an update: the method and the probe set take in a batch, or an edit."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from safetensors.numpy import load
+
+from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.models.manifest import Encoder, EncoderVariant
+from onceseen_protocol.progress import log
+from onceseen_protocol.settings import LearningSettings, Settings
+from onceseen_trainer.devices import uses_gpu
+from onceseen_trainer.embedding import Embedder, EmbeddingCache, OnnxEmbedder
+from onceseen_trainer.encoders.source import shown_name
+from onceseen_trainer.evaluation.gate import Gate
+from onceseen_trainer.evaluation.probes import ProbeSet
+from onceseen_trainer.home.blobs import Blobs
+from onceseen_trainer.home.edit import Edit
+from onceseen_trainer.home.state import KnownClass, State
+from onceseen_trainer.intake.spool import ClosedBatch
+from onceseen_trainer.methods import find_method
+from onceseen_trainer.methods.interface import Batch, Editable, Job, Method, Subtractive
+from onceseen_trainer.rows import RowView
+from onceseen_trainer.stopwatch import Stopwatch
+
+
+@dataclass
+class Draft:
+    method: Method
+    encoder: Encoder | None
+    classes: list[KnownClass]
+    probes: ProbeSet
+
+    @classmethod
+    def of(cls, state: State, blobs: Blobs) -> "Draft":
+        tensors = load(blobs.read(state.learner)) if state.learner else {}
+        method = find_method(state.learning.method).create(state.learning, tensors)
+        return cls(method, state.encoder, state.classes, ProbeSet(blobs, state.probes))
+
+    def apply(self, edit: Edit, probe_images: int) -> None:
+        assert isinstance(self.method, Editable)
+        edit.check([known.name for known in self.classes], self.probes.probes)
+        groups = defaultdict(list)
+        for number, known in enumerate(self.classes):
+            if name := edit.renamed(known.name):
+                groups[name].append(number)
+        self.method.regroup(list(groups.values()), [known.images for known in self.classes])
+        has_both = edit.name in self.probes.probes and edit.into in self.probes.probes
+        self.probes.move(edit.name, edit.into, probe_images)
+        classes = []
+        for name, group in groups.items():
+            changes = {"name": name, "images": sum(self.classes[each].images for each in group)}
+            if len(group) > 1 or (has_both and name == edit.into):
+                # Its earlier scores were on other images.
+                changes["score"] = None
+            classes.append(self.classes[group[0]].model_copy(update=changes))
+        self.classes = classes
+
+
+class Drafter:
+    """Unless it may `hold_out`, only eval images measure a class."""
+
+    def __init__(
+        self,
+        blobs: Blobs,
+        state: State,
+        settings: Settings,
+        cache: EmbeddingCache | None,
+        hold_out: bool,
+    ) -> None:
+        self._blobs, self._settings, self._cache, self._hold_out = blobs, settings, cache, hold_out
+        self._served: OnnxEmbedder | None = None
+        if state.encoder:
+            self.embedder_for(state.encoder)
+        self._on_gpu = _gpu_embedder(state, settings, cache)
+
+    def draft(
+        self, before: State, batch: ClosedBatch, job: Job, gate: Gate, watch: Stopwatch
+    ) -> Draft:
+        draft, cap = Draft.of(before, self._blobs), before.learning.probe_images
+        if batch.edit:
+            draft.apply(batch.edit, cap)
+        if batch.train:
+            draft.classes = _with_batch(before.classes, batch, job.version)
+            embeddings = self._embed(draft, batch) if draft.method.frozen else None
+            if draft.encoder:
+                gate.ask_served_model(self.embedder_for(draft.encoder), embeddings)
+            self._learn(draft, batch, embeddings, job, before.learning)
+        watch.lap("learn")
+        assert draft.encoder
+        images, embeddings = draft.probes.contenders(batch.eval, cap), None
+        if draft.method.frozen:
+            embedder = self.embedder_for(draft.encoder)
+            draft.probes.replace_pixels(embedder)
+            embeddings = embedder.to_file(images, batch.scratch, f"Measuring {batch.name}")
+        draft.probes.add_eval(images, embeddings, cap)
+        watch.lap("evaluate")
+        return draft
+
+    def embedder_for(self, encoder: Encoder) -> OnnxEmbedder:
+        file, threads = encoder.cpu_file, self._settings.threads
+        if self._served is None or self._served.name != file.sha256:
+            self._served = OnnxEmbedder(self._blobs, file, threads, self._cache)
+        return self._served
+
+    def _embed(self, draft: Draft, batch: ClosedBatch) -> RowView:
+        assert draft.encoder
+        embedder = self._on_gpu or self.embedder_for(draft.encoder)
+        embeddings = embedder.to_file(batch.train, batch.scratch, f"Learning {batch.name}")
+        if self._hold_out and isinstance(draft.method, Subtractive):
+            draft.probes.add_held_out(batch.train, embeddings)
+        return embeddings
+
+    def _learn(
+        self,
+        draft: Draft,
+        batch: ClosedBatch,
+        embeddings: RowView | None,
+        job: Job,
+        learning: LearningSettings,
+    ) -> None:
+        images = batch.train
+        indices = {known.name: index for index, known in enumerate(draft.classes)}
+        targets = np.array([indices[label] for label in images.labels], np.int64)
+        moved = draft.method.learn(Batch(list(indices), targets, images.pixels, embeddings, job))
+        if moved is None:
+            return
+        # Only a method that trains a network pays for importing torch.
+        from onceseen_trainer.encoders.export import export_float
+
+        height, width, _ = images.pixels.row_shape
+        file = self._blobs.add(export_float(moved, height, width))
+        draft.encoder = Encoder(
+            name=shown_name(learning.backbone or learning.encoder),
+            identity=file.sha256,
+            variants=[EncoderVariant(precision="float32", file=file)],
+        )
+
+
+def _gpu_embedder(
+    state: State, settings: Settings, cache: EmbeddingCache | None
+) -> Embedder | None:
+    if find_method(state.learning.method).trains_network or not uses_gpu(settings.device):
+        return None
+    from onceseen_trainer.encoders.on_gpu import TorchEmbedder
+    from onceseen_trainer.training.machine import Machine
+
+    try:
+        return TorchEmbedder(state, Machine.of(settings), cache)
+    except OnceseenError as error:
+        if settings.device == "cuda":
+            raise
+        log.warning("Embedding on the CPU, with the home's own copy of the encoder. %s", error)
+        return None
+
+
+def _with_batch(
+    classes: Sequence[KnownClass], batch: ClosedBatch, version: int
+) -> list[KnownClass]:
+    added = Counter(batch.train.labels)
+    grown = [
+        known.model_copy(update={"images": known.images + added.pop(known.name, 0)})
+        for known in classes
+    ]
+    return grown + [
+        KnownClass(name=name, images=images, first_version=version, first_batch=batch.name)
+        for name, images in added.items()
+    ]

@@ -1,0 +1,29 @@
+"""A home's newest version, for the threads that run beside the loop."""
+
+import threading
+
+from onceseen_protocol.models.runtime import Model, OnnxEncoder, OnnxHead
+from onceseen_trainer.home.home import Home
+
+
+class NewestModel:
+    """It loads on first use, so a trainer that nobody asks pays nothing."""
+
+    def __init__(self) -> None:
+        self._model: Model | None = None
+        self._loading = threading.Lock()
+
+    def of(self, home: Home) -> Model | None:
+        with self._loading:
+            state, before = home.state(), self._model
+            if not (state and (release := state.release)):
+                return None
+            manifest = release.manifest
+            if before and before.manifest.version == manifest.version:
+                return before
+            if before and before.manifest.encoder == manifest.encoder:
+                encoder = before.encoder
+            else:
+                encoder = OnnxEncoder(home.blobs.verified_path(manifest.encoder.cpu_file), 1)
+            self._model = Model(manifest, encoder, OnnxHead(home.blobs.read(manifest.head)))
+            return self._model

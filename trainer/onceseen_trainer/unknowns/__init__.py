@@ -1,0 +1,1 @@
+"""What nodes did not know: gathering it, grouping it, and learning what a person names."""

@@ -1,0 +1,29 @@
+"""Turning named sightings into batches. Needs the home's lock."""
+
+from onceseen_protocol.database import transaction
+from onceseen_protocol.images import Preprocessing, decode
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.requests import add_closed_batch
+from onceseen_trainer.intake.admission import Admission
+from onceseen_trainer.intake.decoding import Decoded
+from onceseen_trainer.intake.spool import Spool
+
+_NAME_LENGTH = 12
+
+
+def spool_named(home: Home, spool: Spool, admission: Admission, how: Preprocessing) -> bool:
+    """One name's sightings leave the inbox as they enter the spool. Says if there were any."""
+    execute = home.database.execute
+    query = "SELECT id, label FROM sightings WHERE label NOT NULL ORDER BY id LIMIT 1"
+    for first, label in execute(query).fetchall():
+        with transaction(home.database):
+            batch = add_closed_batch(home, f"{label[:_NAME_LENGTH]}-inbox-{first}")
+            query = "SELECT * FROM sightings JOIN sighting_images USING (id) WHERE label = ?"
+            for row in execute(query, [label]):
+                pixels = decode(row["image"], how.uncropped)
+                image = Decoded(row["hash"], label, "train", pixels)
+                admission.admit(batch, image, f"sighting {row['id']}", row["source"])
+            spool.sync()
+            execute("DELETE FROM sightings WHERE label = ?", [label])
+        return True
+    return False
