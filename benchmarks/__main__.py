@@ -15,6 +15,8 @@ from benchmarks import (
     gate,
     images,
     machine,
+    naming,
+    open_world,
     presets,
     replay,
     rivals,
@@ -28,7 +30,11 @@ from benchmarks.shop import Shop
 
 BENCHMARKS = {
     "accuracy": accuracy.through_the_whole_loop,
-    "unknowns": accuracy.unknown_verdict,
+    "rejection": open_world.budgets,
+    "held-out-classes": open_world.held_out_classes,
+    "scores": open_world.scores_compared,
+    "naming": naming.through_the_console,
+    "capture": naming.cost_of_capture,
     "int8": accuracy.int8_against_float,
     "order": sameness.under_other_orders,
     "streams": sameness.under_other_streams,

@@ -1,16 +1,14 @@
 """How often the answers are right."""
 
-import json
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
-import onceseen
 from benchmarks.row import Row
-from benchmarks.shop import Answers, Shop, accuracy_of, ask
+from benchmarks.shop import Shop, accuracy_of, ask
 from onceseen_protocol.models.runtime import OnnxEncoder
 from tests.support.processes import run, server, wait_until
 from tests.support.prometheus import prometheus
@@ -34,7 +32,9 @@ def through_the_whole_loop(shop: Shop) -> Iterator[Row]:
                 query(f"onceseen_{name}_ratio")[0][1]
                 for name in ("accuracy", "forgetting", "average_incremental_accuracy")
             )
-            left = _photos_found_under(home, shop)
+            left = photos_found_under(
+                home, shop, (shop.photos(shop.train) + shop.photos(shop.test))[::5]
+            )
             answers = ask(trainer.url, shop.test)
 
     overall = accuracy_of(answers, answers)
@@ -52,46 +52,16 @@ def through_the_whole_loop(shop: Shop) -> Iterator[Row]:
     yield Row("Same answer alone as among all photos", f"{same} of 10", "all", same == 10)
 
 
-def _photos_found_under(home: Path, shop: Shop) -> int:
+def photos_found_under(home: Path, shop: Shop, photos: list[Path]) -> int:
     """Looks for a piece of each photo, as a file and as pixels, in every file but the models."""
     files = [p for p in home.rglob("*") if p.is_file()]
     models = {p.stem for p in files if p.suffix == ".onnx"}
     contents = b"".join(p.read_bytes() for p in files if p.stem not in models)
-    photos = shop.photos(shop.train)[::5] + shop.photos(shop.test)[::5]
     found = 0
     for photo, pixels in zip(photos, shop.pixels(photos), strict=True):
         forms = photo.read_bytes(), pixels[len(pixels) // 2].tobytes()
         found += any(form[len(form) // 2 :][:_TRACE_BYTES] in contents for form in forms)
     return found
-
-
-def unknown_verdict(shop: Shop) -> Iterator[Row]:
-    """Learns every other class. The rest, look-alikes among them, are the unknowns."""
-    known, home = shop.classes[::2], shop.folder()
-    untuned = shop.untuned_photos()
-    questions = shop.copy_of(untuned)
-
-    def row(probe: str) -> Row:
-        answers = ask(home, questions)
-        ours = _called_unknown(answers, (p for p in answers if p.parent.name in known))
-        others = _called_unknown(answers, (p for p in answers if p.parent.name not in known))
-        what = f"Called unknown, with {probe}: photos of other classes; of known classes"
-        return Row(what, f"{others:.0%}; {ours:.0%}")
-
-    run("learn", shop.copy_of(shop.photos(shop.train, known)), "--home", home)
-    held_out = json.loads(run("status", "--home", home, "--json").stdout)["accuracy"]
-    yield row("no eval images")
-    tuning = sorted(set(shop.photos(shop.test, known)) - set(untuned))
-    run("learn", shop.copy_of(tuning), "--home", home, "--split", "eval")
-    yield row("eval images")
-    yield Row(
-        f"Accuracy at {len(known)} classes: on held-out training images; on eval images",
-        f"{held_out:.1%}; {onceseen.status(home).accuracy:.1%}",
-    )
-
-
-def _called_unknown(answers: Answers, photos: Iterable[Path]) -> float:
-    return fmean(answers[photo]["unknown"] for photo in photos)
 
 
 def int8_against_float(shop: Shop) -> Iterator[Row]:

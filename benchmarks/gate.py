@@ -5,34 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.cached_trainer import CachedTrainer
 from benchmarks.row import Row
 from benchmarks.shop import Shop
-from onceseen_protocol.records import LabelledImage, Seal
-from onceseen_protocol.settings import load_settings
-from onceseen_protocol.streams.folder import FolderStream
-from onceseen_trainer.embedding import EmbeddingCache
-from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.orders import give
-from onceseen_trainer.home.setup import set_up
-from onceseen_trainer.home.state import Finding
-from onceseen_trainer.loop import Loop
 
 
-class _Trainer:
-    """The live loop, with embeddings shared between homes."""
-
-    def __init__(self, folder: Path, cache: EmbeddingCache) -> None:
-        self.home, settings = Home(folder, create=True), load_settings(keep_seconds=1)
-        set_up(self.home, settings)
-        self._loop = Loop(self.home, settings, cache)
-
-    def teach(self, photos: Sequence[Path], label: str | None = None) -> list[Finding]:
-        images = (LabelledImage(p.read_bytes(), label or p.parent.name, batch="b") for p in photos)
-        with closing(FolderStream(self.home.queue_folder, create="queue")) as queue:
-            queue.write(each.to_record() for each in (*images, Seal(schema_version=1, batch="b")))
-            updates = list(self._loop.run([queue], drain=True))
-        return (self.home.held().update if self.home.held() else updates[0]).findings
-
+class _Trainer(CachedTrainer):
     def teach_honestly(self, batches: Sequence[Sequence[Path]], what: str) -> Row:
         findings = []
         for photos in batches:
@@ -64,7 +43,7 @@ def both_sides(shop: Shop) -> Iterator[Row]:
         halves[name] = photos[::2], photos[1::2]
     # Every third product chose the gate's thresholds.
     products = [name for number, name in enumerate(shop.classes) if number % 3]
-    with closing(EmbeddingCache(shop.folder() / "embeddings.db")) as cache:
+    with closing(shop.embedding_cache()) as cache:
         whole, half = (_Trainer(shop.folder(), cache) for _ in range(2))
         batches = [shop.photos(shop.train, names) for names in nines]
         yield whole.teach_honestly(batches, "Honest batches of nine products")

@@ -3,7 +3,7 @@
 import io
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -28,9 +28,11 @@ _IDLE_SECONDS = 10
 
 
 @contextmanager
-def node(shop: Shop, models: Path, poll_seconds: float = 1) -> Iterator[Background]:
+def node(
+    shop: Shop, models: Path, poll_seconds: float = 1, **settings: object
+) -> Iterator[Background]:
     folder = shop.folder()
-    settings = {"cache_dir": folder, "poll_seconds": poll_seconds}
+    settings |= {"cache_dir": folder, "poll_seconds": poll_seconds}
     with server("serve", "--models", models, log=folder / "log", **settings) as started:
         started.wait_for("Serving version")
         yield started
@@ -43,21 +45,26 @@ def some_photos(shop: Shop, count: int) -> list[bytes]:
 def against_bare(shop: Shop) -> Iterator[Row]:
     photos, file = some_photos(shop, 80), shop.encoder_file()
     images = [decode(photo, shop.manifest.preprocessing) for photo in photos]
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = CORES
-    session = onnxruntime.InferenceSession(file, options)
 
-    def bare_latency() -> float:
-        return median(seconds_for(session.run, None, {"pixels": i[None]}) for i in images[:15])
+    def bare_latency(stops_spinning: str) -> Callable[[], float]:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = CORES
+        options.add_session_config_entry("session.force_spinning_stop", stops_spinning)
+        run = onnxruntime.InferenceSession(file, options).run
+        return lambda: median(seconds_for(run, None, {"pixels": i[None]}) for i in images[:15])
 
     with node(shop, shop.home) as edge:
         client = Client(edge.url)
-        ours, bare = in_turns(lambda: client.latency(photos[:15]), bare_latency, turns=15)
+        ours, *bares = in_turns(
+            lambda: client.latency(photos[:15]), *map(bare_latency, "01"), turns=15
+        )
+        bare = min(bares)
         measured = f"{ours / bare:.2f} times ({ours * 1000:.1f} against {bare * 1000:.1f} ms)"
         yield Row("One request against a bare call", measured, "1.15 times", ours <= 1.15 * bare)
         ours, bare = in_turns(
             lambda: client.rate(photos, _CLIENTS),
             lambda: len(images) / bare_encoder_seconds(file, images),
+            turns=9,
         )
         measured = f"{ours / bare:.0%} ({ours:.1f} against {bare:.1f} images/s)"
         yield Row(

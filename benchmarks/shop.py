@@ -15,6 +15,7 @@ from onceseen_protocol.images import Pixels, decode
 from onceseen_protocol.models.manifest import Manifest
 from onceseen_protocol.models.store import FolderStore, file_name, read_pointer, read_release
 from onceseen_protocol.settings import load_settings
+from onceseen_trainer.embedding import EmbeddingCache
 from onceseen_trainer.encoders.cache import exported_encoder
 from tests.support.broker import Broker
 from tests.support.encoder import write_tiny_encoder
@@ -40,6 +41,12 @@ class Shop:
         """Every third test photo of each class chose the method's constants. These are the rest."""
         by_class = (self.photos(self.test, [name]) for name in self.classes)
         return [photo for photos in by_class for n, photo in enumerate(photos) if n % 3]
+
+    def tuning_photos(self) -> list[Path]:
+        return sorted(set(self.photos(self.test)) - set(self.untuned_photos()))
+
+    def embedding_cache(self) -> EmbeddingCache:
+        return EmbeddingCache(self.scratch / "embeddings.db")
 
     def copy_of(self, photos: Iterable[Path]) -> Path:
         folder = self.folder()

@@ -62,6 +62,8 @@ services:
     environment:
       ONCESEEN_STREAM: ${STREAM:-kafka://kafka:19092/images}
       ONCESEEN_KAFKA_CREATE_TOPIC: "true"
+      ONCESEEN_UNKNOWNS: ${UNKNOWNS:-}
+      ONCESEEN_CONSOLE_TOKEN: ${CONSOLE_TOKEN:-}
       ONCESEEN_PORT: 8001
       ONCESEEN_TOKEN: ${FLEET_TOKEN:-}
       ONCESEEN_ALLOW_ANONYMOUS: "true"
@@ -91,6 +93,7 @@ services:
     environment:
       ONCESEEN_MODELS: http://trainer:8001
       ONCESEEN_MODELS_TOKEN: ${FLEET_TOKEN:-}
+      ONCESEEN_UNKNOWNS: ${UNKNOWNS:-}
       ONCESEEN_PORT: 8000
       ONCESEEN_ALLOW_ANONYMOUS: "true"
     ports: ["127.0.0.1:8000:8000"]

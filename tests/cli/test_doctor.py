@@ -88,3 +88,9 @@ def test_a_destination_of_another_home_a_mistyped_home_and_an_open_server(home, 
     assert "another home's models" in troubles(home=home, publish_to="public")[0]
     assert "There is no home in typo" in troubles(home="typo")[0]
     assert "ONCESEEN_TOKEN" in troubles(models="public", host="0.0.0.0")[0]
+
+
+def test_a_topic_that_keeps_unknowns_too_long_draws_a_warning(broker):
+    topic = f"kafka://{broker.address()}/doctors-unknowns"
+    assert "longer than" not in run("doctor", unknowns=topic).stdout
+    assert "retention.ms=7200000" in run("doctor", unknowns=topic, unknowns_hours=2).stdout

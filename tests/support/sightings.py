@@ -28,8 +28,8 @@ def swatches(colour, count=8):
     return [swatch(colour, index) for index in range(count)]
 
 
-def lesson(label, colour, indices, split="train"):
-    return [LabelledImage(swatch(colour, i), label, split).to_record() for i in indices]
+def lesson(label, colour, indices, split="train", batch=None):
+    return [LabelledImage(swatch(colour, i), label, split, batch).to_record() for i in indices]
 
 
 def teach_colours(home):

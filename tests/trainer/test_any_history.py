@@ -1,7 +1,8 @@
-"""Sends, restarts and rollbacks in any order, against a model that is a few dictionaries."""
+"""Sends, restarts, edits and rollbacks in any order, against a model that is a few dictionaries."""
 
 import tempfile
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 from hypothesis import settings
@@ -15,6 +16,9 @@ from hypothesis.stateful import (
 )
 
 import onceseen
+from onceseen_trainer.home.edit import Edit
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.requests import request_edit
 from tests.support.crashes import check_store
 from tests.support.photos import counts, digit, digit_records, drain, order, seal, write
 
@@ -50,6 +54,19 @@ class History(RuleBasedStateMachine):
                 self.versions.append((images | known, len(self.versions) - 1))
         self.queued = []
 
+    @precondition(lambda self: not self.queued and len(set(self.versions[-1][0].values())) > 1)
+    @rule(place=st.integers(0, 2), into=st.sampled_from([*"abc", None]))
+    def edit(self, place, into):
+        known = self.versions[-1][0]
+        name = (others := sorted(set(known.values()) - {into}))[place % len(others)]
+        kind = "merge" if into in known.values() else "rename" if into else "forget"
+        with closing(Home(self.home)) as home:
+            request_edit(home, Edit(kind=kind, name=name, into=into))
+        self.restart()
+        moved = {image: into if label == name else label for image, label in known.items()}
+        kept = {image: label for image, label in moved.items() if label}
+        self.versions.append((kept, len(self.versions) - 1))
+
     @precondition(lambda self: len(self.versions) > 2)
     @rule(back=st.integers(1, KEPT))
     def roll_back(self, back):
@@ -67,6 +84,11 @@ class History(RuleBasedStateMachine):
     def the_home_and_its_store_agree_with_the_model(self):
         status, expected = onceseen.status(self.home), Counter(self.versions[-1][0].values())
         assert (status.version, counts(status)) == (len(self.versions) - 1, expected)
+        with closing(Home(self.home)) as home:
+            assert (
+                Counter(row["label"] for row in home.database.execute("SELECT * FROM images"))
+                == expected
+            )
         check_store(self.home)
         if status.version:
             answer = onceseen.Predictor(self.home).predict(digit(0, 0))

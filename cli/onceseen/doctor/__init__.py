@@ -16,6 +16,7 @@ _CHECKS = {
     "home": machine.home,
     "server": connections.server,
     "stream": connections.stream,
+    "unknowns": connections.unknowns,
     "store": connections.store,
     "publishing": connections.publishing,
 }

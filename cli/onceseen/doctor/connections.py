@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from onceseen.doctor.finding import Finding
@@ -14,6 +15,7 @@ from onceseen_protocol.server import check_listening
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams import open_history
 from onceseen_protocol.streams.kafka import RECORD_OVERHEAD_BYTES, KafkaReader
+from onceseen_protocol.streams.unknowns import Unknowns
 from onceseen_protocol.text import counted
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.mirror import destination_of, mirror_of
@@ -42,13 +44,30 @@ def stream(settings: Settings) -> Iterator[Finding]:
             yield from _topic(opened.configuration(), opened.name.rpartition("/")[2], settings)
 
 
-def _topic(config: dict[str, str], name: str, settings: Settings) -> Iterator[Finding]:
-    def alter(change: str) -> str:
-        return (
-            f"kafka-configs.sh --bootstrap-server BROKER --alter --topic {name} "
-            f"--add-config {change}"
-        )
+def unknowns(settings: Settings) -> Iterator[Finding]:
+    """Like a node, it makes the stream if it is missing."""
+    if not settings.unknowns:
+        return
+    Unknowns(settings.unknowns, settings).writer().close()
+    with closing(open_history(settings.unknowns, settings)) as opened:
+        yield Finding("ok", f"Nodes can send what they do not know to {opened.name}.")
+        if isinstance(opened, KafkaReader):
+            kept, wanted = int(opened.configuration()["retention.ms"]), settings.unknowns_hours
+            if not 0 <= kept <= max(wanted, 1) * _HOUR_MS:
+                fix = _alter(
+                    opened.name.rpartition("/")[2], f"retention.ms={wanted * _HOUR_MS:.0f}"
+                )
+                yield Finding("warn", "The topic keeps them for longer than unknowns_hours.", fix)
 
+
+def _alter(topic: str, change: str) -> str:
+    return (
+        f"kafka-configs.sh --bootstrap-server BROKER --alter --topic {topic} --add-config {change}"
+    )
+
+
+def _topic(config: dict[str, str], name: str, settings: Settings) -> Iterator[Finding]:
+    alter = partial(_alter, name)
     hours = int(config["retention.ms"]) / _HOUR_MS
     wanted = settings.kafka_retention_hours
     keep_as_set = alter(f"retention.ms={int(wanted * _HOUR_MS)}")

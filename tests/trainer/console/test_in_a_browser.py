@@ -131,9 +131,9 @@ def test_teaching_trying_editing_and_going_back_on_a_tablet(browser, home):
 
 def test_a_held_lesson_and_two_people_naming_one_group(browser, home):
     sight(home, swatches(RED))
-    assert teach(home, lesson("drei", KNOWN[3], range(40, 240))).held
+    assert teach(home, lesson("drei", KNOWN[3], range(200, 300)), harm_budget=0).held
     with (
-        server("train", "--home", home, log=Path("log")) as trainer,
+        server("train", "--home", home, log=Path("log"), harm_budget=1) as trainer,
         console(browser, trainer) as first,
         console(browser, trainer) as second,
     ):
