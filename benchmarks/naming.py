@@ -32,9 +32,10 @@ def _home_without_the_new(shop: Shop) -> Path:
     known = [name for name in shop.classes if name not in _NEW]
     with closing(shop.embedding_cache()) as cache:
         trainer = CachedTrainer(shop.folder(), cache)
-        trainer.teach([p for p in shop.tuning_photos() if p.parent.name in known], split="eval")
-        for start in range(0, len(known), 13):
-            trainer.teach(shop.photos(shop.train, known[start : start + 13]))
+        for start in range(0, len(known), 26):
+            names = known[start : start + 26]
+            trainer.teach(shop.photos(shop.train, names))
+            trainer.teach([p for p in shop.tuning_photos() if p.parent.name in names], split="eval")
     return trainer.home.path
 
 
