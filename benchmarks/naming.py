@@ -20,20 +20,21 @@ from benchmarks.row import Row
 from benchmarks.serving import node
 from benchmarks.shop import Shop
 from onceseen_protocol.sightings import snapshot
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.unknowns.inbox import image_of
 from tests.support.processes import free_port, served_version, server, wait_until
 from tests.support.sightings import groups, traces
 
 # Products with no look-alike, as a new line in a shop often is.
-_NEW = "Pineapple", "Leek", "Brown-Cap-Mushroom"
-_GROUP = 20
+_NEW = "Pineapple", "Leek", "Brown-Cap-Mushroom", "Banana", "Ginger"
 
 
 def _home_without_the_new(shop: Shop) -> Path:
     known = [name for name in shop.classes if name not in _NEW]
     with closing(shop.embedding_cache()) as cache:
         trainer = CachedTrainer(shop.folder(), cache)
-        for start in range(0, len(known), 26):
-            names = known[start : start + 26]
+        for start in range(0, len(known), 19):
+            names = known[start : start + 19]
             trainer.teach(shop.photos(shop.train, names))
             trainer.teach([p for p in shop.tuning_photos() if p.parent.name in names], split="eval")
     return trainer.home.path
@@ -42,10 +43,10 @@ def _home_without_the_new(shop: Shop) -> Path:
 def through_the_console(shop: Shop) -> Iterator[Row]:
     """With SCREENSHOTS naming a folder, it also takes the manual's pictures."""
     home, cache = _home_without_the_new(shop), shop.folder()
-    shown = [photo for name in _NEW for photo in shop.photos(shop.train, [name])[:_GROUP]]
+    shown = shop.photos(shop.train, _NEW)
     with shop.broker() as broker, sync_playwright() as playwright:
         shared = {"unknowns": f"kafka://{broker.address()}/unknowns", "poll_seconds": 1}
-        own = {"cache_dir": cache, "captures_per_minute": 100}
+        own = {"cache_dir": cache, "captures_per_minute": 1000}
         with (
             server("train", "--home", home, log=shop.folder() / "log", **shared) as trainer,
             server("serve", "--models", trainer.url, log=cache / "log", **shared, **own) as edge,
@@ -60,16 +61,17 @@ def through_the_console(shop: Shop) -> Iterator[Row]:
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 1080, "height": 760})
             page.goto(trainer.url)
-            # The first sighting is the first photo that the node did not know.
-            card = page.locator("form.group", has=page.locator("[value='1']"))
-            card.get_by_label("Name", exact=True).fill(_NEW[0])
+            with closing(Home(home)) as opened:
+                name = shown[copies.index(image_of(opened, groups(home)[0].number))].parent.name
+            card = page.locator("form.group").first
+            card.get_by_label("Name", exact=True).fill(name)
             named = card.get_by_role("checkbox").count()
             _picture(page, "inbox")
             started = time.perf_counter()
             page.keyboard.press("Enter")
             wait_until(lambda: served_version(edge) > version)
             seconds = time.perf_counter() - started
-            predictor, unseen = onceseen.Predictor(trainer.url), shop.photos(shop.test, _NEW[:1])
+            predictor, unseen = onceseen.Predictor(trainer.url), shop.photos(shop.test, [name])
             answers = [predictor.predict(photo) for photo in unseen]
             _pictures_of_the_rest(page, unseen[0])
             while rest := [each for group in groups(home) for each in group.sightings]:
@@ -79,7 +81,7 @@ def through_the_console(shop: Shop) -> Iterator[Row]:
                 )
             peak = peak_megabytes(trainer.process.pid)
     yield Row(f"{len(shown)} photos of {len(_NEW)} new products: the inbox's groups", str(sizes))
-    right = sum(answer.label == _NEW[0] and not answer.unknown for answer in answers)
+    right = sum(answer.label == name and not answer.unknown for answer in answers)
     yield Row(
         f"From naming a group of {named} to the node serving it",
         f"{seconds:.1f} s. It then recognises {right} of {len(unseen)} test photos",

@@ -18,7 +18,7 @@ class Answer(NamedTuple):
 
 
 class Workers(ThreadPoolExecutor):
-    def __init__(self, threads: int, metrics: EdgeMetrics, capture: Capture | None) -> None:
+    def __init__(self, threads: int, metrics: EdgeMetrics, capture: Capture | None = None) -> None:
         # Even on one core, a large photo that is being decoded should not hold up the rest.
         super().__init__(max(threads, 2))
         self.metrics = metrics

@@ -11,12 +11,11 @@ import numpy as np
 import pytest
 
 from onceseen_edge.follower import Follower
-from onceseen_edge.http import bodies
 from onceseen_edge.http.app import edge_app
 from onceseen_edge.metrics import EdgeMetrics
 from onceseen_edge.poller import Poller
 from onceseen_edge.workers import Workers
-from onceseen_protocol import server
+from onceseen_protocol import bodies, server
 from onceseen_protocol.cores import usable_cores
 from onceseen_protocol.images import decode
 from onceseen_protocol.settings import Settings

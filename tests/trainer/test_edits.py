@@ -99,15 +99,18 @@ def test_a_forgotten_class_can_be_taught_again_or_rolled_back(home):
     assert counts(teach(home, sealed_digits("d", [1], range(22))))["1"] == 22
 
 
-def test_a_purge_deletes_the_versions_that_hold_the_class(home):
+@pytest.mark.parametrize("afterwards", [False, True])
+def test_a_purge_deletes_the_versions_that_hold_the_class(home, afterwards):
     teach(home, sealed_digits("a", [0, 1]) + sealed_digits("b", [2]) + sealed_digits("c", [3]))
     order(home, "keep", 2)
     with closing(Home(home)) as opened:
         state = opened.state()
+    if afterwards:
+        edit(home, "forget", "2")
     run("classes", "forget", "2", "--purge", "--home", home)
-    assert onceseen.status(home).restorable_versions == [1, 4]
+    assert onceseen.status(home).restorable_versions == [1, 4, 5][: 2 + afterwards]
     manifests = [json.loads(path.read_text()) for path in home.glob("models/versions/*.json")]
-    assert sorted(each["labels"] for each in manifests) == [["0", "1"], ["0", "1", "3"]]
+    assert {"".join(each["labels"]) for each in manifests} == {"01", "013"}
     for file in (state.learner, state.probes["2"].file, state.release.manifest.head):
         assert list(home.rglob(f"{file.sha256}*")) == []
     with closing(Home(home)) as opened:

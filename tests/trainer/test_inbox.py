@@ -12,7 +12,9 @@ import onceseen
 from onceseen import OnceseenError
 from onceseen_protocol.records import Record
 from onceseen_protocol.sightings import Sighting
+from onceseen_trainer.home.edit import Edit
 from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.requests import request_edit
 from onceseen_trainer.unknowns import inbox
 from tests.support.photos import counts, digit, drain, sealed_digits, teach, write
 from tests.support.processes import error_line, run, server, wait_until
@@ -32,7 +34,7 @@ def test_a_group_is_named_or_dismissed_from_the_command_line_and_leaves_no_image
     assert (red["sightings"], blue["sightings"]) == ([*range(1, 13)], [*range(13, 21)])
     assert (len(red["nearest"]), red["sources"]) == (3, ["till-3"])
     run("inbox", "save", 13, "--out", "look", "--home", home)
-    assert Path("look/20.jpg").read_bytes() == images[-1]
+    assert Path("look/sighting-20.jpg").read_bytes() == images[-1]
 
     run("inbox", "name", 1, "Red", "--without", 5, "--home", home)
     assert counts(onceseen.status(home))["Red"] == 11
@@ -40,7 +42,11 @@ def test_a_group_is_named_or_dismissed_from_the_command_line_and_leaves_no_image
     assert (answer.label, answer.unknown) == ("Red", False)
     # The new version recognises the one that was left out.
     assert [group.number for group in groups(home)] == [13]
-    assert "Deleted 8 photos" in run("inbox", "dismiss", 13, "--home", home).stdout
+    for stray in (13, 14):
+        Path(f"look/sighting-{stray}.jpg").unlink()
+    assert "Deleted 6 photos" in run("inbox", "dismiss", "look", "--home", home).stdout
+    drain(home)
+    assert "Deleted 2 photos" in run("inbox", "dismiss", 0, "--home", home).stdout
     assert traces(images, home, tmp_path / "unknowns") == 0
     assert list(home.glob("spool/*")) == []
     assert "no group 13" in error_line("inbox", "dismiss", 13, "--home", home)
@@ -100,3 +106,12 @@ def test_a_moving_encoder_embeds_the_sightings_again(tmp_path):
 def test_a_sighting_survives_its_record():
     sighting = Sighting(b"image", "till/3 <é>", int(time.monotonic()))
     assert Sighting.parse(sighting.to_record()) == sighting
+
+
+def test_an_edit_covers_the_photos_that_were_named_before_it(home):
+    sight(home, swatches(RED))
+    with closing(Home(home)) as opened:
+        inbox.name(opened, range(1, 9), "0")
+        request_edit(opened, Edit(kind="rename", name="0", into="zero"))
+    learned = counts(drain(home, release_gate=False))
+    assert (learned["zero"], "0" in learned) == (38, False)

@@ -145,6 +145,6 @@ def test_a_home_keeps_its_learning_settings_and_needs_no_source_weights(
 def test_a_home_from_a_later_release_is_refused(home):
     teach(home, sealed_digits("a", [0]))
     with closing(sqlite3.connect(home / "home.db")) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 99")
     with pytest.raises(OnceseenError, match="Upgrade"):
         drain(home)

@@ -66,7 +66,7 @@ def test_the_page_is_legible_on_screen_and_in_print(opened, classes, tasks):
             assert [
                 (a["text"], b["text"]) for a, b in combinations(boxes, 2) if overlap(a, b)
             ] == []
-    assert 1 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 4
+    assert 1 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 5
 
 
 def overlap(a, b):

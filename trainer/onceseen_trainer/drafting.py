@@ -41,7 +41,9 @@ class Draft:
 
     def apply(self, edit: Edit, probe_images: int) -> None:
         assert isinstance(self.method, Editable)
-        edit.check([known.name for known in self.classes], self.probes.probes)
+        # What is purged may be forgotten already.
+        others = [edit.name] if edit.purge else self.probes.probes
+        edit.check([known.name for known in self.classes], others)
         groups = defaultdict(list)
         for number, known in enumerate(self.classes):
             if name := edit.renamed(known.name):

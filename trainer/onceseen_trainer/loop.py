@@ -14,7 +14,7 @@ from onceseen_protocol.streams.interface import Reader
 from onceseen_trainer.check import CHECKED_IMAGES, check_export
 from onceseen_trainer.drafting import Drafter
 from onceseen_trainer.embedding import EmbeddingCache
-from onceseen_trainer.evaluation.calibration import calibrate
+from onceseen_trainer.evaluation.calibration import FEWEST_IMAGES, calibrate
 from onceseen_trainer.evaluation.forgetting import (
     summarise,
     with_incremental_average,
@@ -193,8 +193,9 @@ class Loop:
         return update
 
     def _thresholds(self, measurement: Measurement, before: State) -> Thresholds:
-        if measurement.answers:
-            return calibrate(measurement.answers, self._settings.reject_budget)
-        # An edit brings no images, and this home has kept none.
+        """An edit brings no images to make up for too few in the probe set."""
+        budget, images = self._settings.reject_budget, sum(map(len, measurement.answers.values()))
         earlier = before.release.manifest.thresholds if before.release else Thresholds()
-        return earlier if self._settings.reject_budget else Thresholds(reject_budget=0)
+        if images >= (FEWEST_IMAGES if earlier.reject_budget == budget else 1):
+            return calibrate(measurement.answers, budget)
+        return earlier if budget else Thresholds(reject_budget=0)

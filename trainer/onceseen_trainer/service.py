@@ -70,7 +70,7 @@ def train(settings: Settings, once: bool) -> None:
         if mirror := mirror_of(home, remembered):
             mirror.look_ahead()
         home.faults.write()
-        discovery = Discovery(settings, newest := NewestModel())
+        discovery = Discovery(remembered, newest := NewestModel())
         if settings.port is not None or not once:
             app = _app(home, metrics, console_app(settings, newest))
             url = stack.enter_context(serving(app, settings, DEFAULT_PORT, "/|/console(/.*)?"))

@@ -22,7 +22,15 @@ from onceseen_trainer.unknowns import inbox
 commands = Typer(no_args_is_help=True, epilog=examples("inbox list", "inbox name 12 Mango"))
 app.add_typer(commands, name="inbox", help="Name or dismiss what nodes did not know.")
 
-Group = Annotated[int, Argument(metavar="GROUP", help="Its number, from 'onceseen inbox list'.")]
+_SAVED = "sighting-"
+
+Group = Annotated[
+    str,
+    Argument(
+        metavar="GROUP",
+        help="Its number, for what it holds now. Or a folder from 'save', for just those photos.",
+    ),
+]
 Without = Annotated[
     list[int] | None, Option(metavar="PHOTO", help="A stray's number, to leave it. Repeat it.")
 ]
@@ -50,15 +58,15 @@ def save(
     home: options.Home = None,
     config: options.Config = None,
 ) -> None:
-    """Copy a group's photos to a folder, to look at them."""
+    """Copy a group's photos to a folder, to look at them and delete the strays."""
     with closing(Home(load_settings(config, home=home).home)) as opened:
         for number in (members := _members(opened, group, None)):
             if image := inbox.image_of(opened, number):
-                write_atomically(out / f"{number}.jpg", [image])
+                write_atomically(out / f"{_SAVED}{number}.jpg", [image])
     say(f"Saved {counted(len(members), 'photo')} in {out}. These copies do not expire.")
 
 
-@commands.command(epilog=examples("inbox name 12 Mango", "inbox name 12 Mango --without 17"))
+@commands.command(epilog=examples("inbox name 12 Mango", "inbox name look/ Mango"))
 def name(
     group: Group,
     label: Annotated[str, Argument(metavar="CLASS", help="A new class, or a known one.")],
@@ -88,13 +96,16 @@ def dismiss(
         say(inbox.dismiss(opened, _members(opened, group, without)))
 
 
-def _members(home: Home, number: int, without: list[int] | None) -> list[int]:
-    for group in inbox.groups_in(home):
-        if group.number == number:
-            for stray in set(without or ()).difference(group.sightings):
-                raise OnceseenError(f"Group {number} has no photo {stray}.")
-            return [each for each in group.sightings if each not in (without or ())]
-    raise OnceseenError(f"There is no group {number} now. See 'onceseen inbox list'.")
+def _members(home: Home, group: str, without: list[int] | None) -> list[int]:
+    members = {str(each.number): each.sightings for each in inbox.groups_in(home)}.get(group)
+    if not group.isdecimal():
+        saved = Path(group).glob(f"{_SAVED}*.jpg")
+        members = [int(n) for file in saved if (n := file.stem.removeprefix(_SAVED)).isdecimal()]
+    if not members:
+        raise OnceseenError(f"There is no group {group} now. See 'onceseen inbox list'.")
+    for stray in set(without or ()).difference(members):
+        raise OnceseenError(f"Group {group} has no photo {stray}.")
+    return [each for each in members if each not in (without or ())]
 
 
 def _row(group: inbox.Group) -> list[str | int]:

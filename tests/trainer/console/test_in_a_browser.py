@@ -92,14 +92,16 @@ def test_teaching_trying_editing_and_going_back_on_a_tablet(browser, home):
         page.get_by_role("link", name="Teach").tap()
         page.get_by_label("What is it?").fill(NAME)
         photos = {f"{n}.jpg": swatch(RED, n) for n in range(5)} | {"<b>notes.jpg": b"text"}
+        photos["again.jpg"] = swatch(KNOWN[2], 0)
         page.locator("#teach-page [type=file]").set_input_files(files(photos))
         click(page, "Use the camera")
         click(page, "Take a photo")
-        expect(page.locator("#staged li")).to_have_count(7)
+        expect(page.locator("#staged li")).to_have_count(8)
         page.get_by_role("button", name="Teach", exact=True).dblclick()
         expect(page.locator("#teach-result")).to_contain_text(
             "<b>notes.jpg was left out: not an image"
         )
+        expect(page.locator("#teach-result")).to_contain_text("already used to teach '2'")
         expect(summary).to_contain_text("Version 2")
         assert counts(onceseen.status(home))[NAME] == 6
 

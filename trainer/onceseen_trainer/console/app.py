@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from dataclasses import asdict
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -143,6 +144,14 @@ def _photo_routes(settings: Settings, newest: NewestModel) -> APIRouter:
         ):
             queue.write([record])
 
+    def refuse_if_known(image: bytes) -> None:
+        """The trainer would skip it, and the page would not hear why."""
+        query, digest = "SELECT label, split FROM images WHERE hash = ?", sha256(image).digest()
+        with closing(Home(settings.home)) as home:
+            for label, split in home.database.execute(query, [digest]).fetchall():
+                use = "test" if split == "eval" else "teach"
+                raise Refusal(f"it was already used to {use} '{label}', and a photo counts once")
+
     @routes.get("/sightings/{number}")
     def sighting(number: Annotated[int, InPath(ge=1, le=2**62)]) -> Response:
         with closing(Home(settings.home)) as home:
@@ -160,6 +169,7 @@ def _photo_routes(settings: Settings, newest: NewestModel) -> APIRouter:
         label, batch = clean_name(label), clean_name(batch, "batch name")
         async with bodies.of(request) as body:
             data = await asyncio.to_thread(fit_within, body, settings.max_record_bytes)
+            await asyncio.to_thread(refuse_if_known, data)
             await asyncio.to_thread(enqueue, LabelledImage(data, label, split, batch).to_record())
         return {}
 

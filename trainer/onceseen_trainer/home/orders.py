@@ -143,4 +143,4 @@ def _discard(home: Home, batch: int) -> str:
     state = home.state()
     assert state
     count = Spool(home, state.preprocessing).release(batch)
-    return f"Discarded {counted(count, 'image')}. They may be sent again."
+    return f"Discarded {counted(count, 'image')}. If you still have them, they may be sent again."

@@ -9,7 +9,7 @@ from onceseen_trainer.home.mirror import destination_of
 from onceseen_trainer.home.state import State
 
 _POLICY = {"release_gate", "harm_budget", "keep_versions", "keep_seconds"}
-_POLICY |= {"max_classes", "max_spool_bytes", "forgetting_budget", "reject_budget"}
+_POLICY |= {"max_classes", "max_spool_bytes", "forgetting_budget", "reject_budget", "doubt_below"}
 
 
 def policy_for(settings: Settings, state: State | None) -> dict[str, JsonValue]:

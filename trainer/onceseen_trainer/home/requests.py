@@ -8,6 +8,7 @@ from onceseen_protocol.settings import Settings
 from onceseen_protocol.text import clean_name
 from onceseen_trainer.home.edit import Edit
 from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.state import State
 
 # Stands for the stream of such a batch.
 OPERATOR = "operator"
@@ -29,12 +30,20 @@ def request_edit(home: Home, edit: Edit) -> str:
     if edit.kind != "recalibrate":
         into = None if edit.kind == "forget" else typed_name(edit.into or "")
         edit = edit.model_copy(update={"name": typed_name(edit.name), "into": into})
+        edit.purge &= edit.kind == "forget"
     with transaction(home.database):
         if edit not in _waiting_edits(home):
-            edit.check(*_names_to_be(home))
+            classes, measured = _names_to_be(home)
+            edit.check(classes, [*measured, *(_names_in_old_versions(home) if edit.purge else ())])
             if home.held() and edit.kind != "recalibrate":
                 raise OnceseenError("An update is held back. Accept or discard it first.")
             add_closed_batch(home, str(edit), edit)
+            # These become a batch after the edit, and would bring the old name back.
+            if edit.into:
+                query = "UPDATE sightings SET label = :into WHERE label = :name"
+            else:
+                query = "DELETE FROM sightings WHERE label = :name"
+            home.database.execute(query, edit.model_dump())
     return f"The next version will {edit}."
 
 
@@ -69,6 +78,11 @@ def has_requests(home: Home) -> bool:
     with transaction(home.database, write=False):
         is_stuck = home.held() or "spool" in home.faults.read()
         return bool(home.database.execute(query, [OPERATOR]).fetchall()) and not is_stuck
+
+
+def _names_in_old_versions(home: Home) -> set[str]:
+    texts = home.database.execute("SELECT state FROM updates WHERE state NOT NULL").fetchall()
+    return {known.name for (text,) in texts for known in home.parsed(State, text).classes}
 
 
 def _waiting_edits(home: Home) -> list[Edit]:

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 
 from onceseen_protocol.database import transaction
-from onceseen_protocol.errors import BadImageError, BadRecordError, OnceseenError
+from onceseen_protocol.errors import BadImageError, BadRecordError
 from onceseen_protocol.images import decode
 from onceseen_protocol.models.runtime import Floats, Model, needs_a_person
 from onceseen_protocol.progress import log
@@ -20,7 +20,6 @@ from onceseen_protocol.sightings import Sighting
 from onceseen_protocol.streams.interface import Delivery, Positions, Reader, RecordsLostError
 from onceseen_protocol.streams.unknowns import Unknowns
 from onceseen_trainer.drafting import Draft
-from onceseen_trainer.failures import MACHINE_FAULTS
 from onceseen_trainer.home.faults import Faults
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.methods import find_method
@@ -40,7 +39,8 @@ class Discovery:
         self._settings, self._newest = settings, newest
         self._unknowns = Unknowns(settings.unknowns, settings) if settings.unknowns else None
         self._reader: Reader | None = None
-        self._needs_grouping, self._may_group_at = True, 0.0
+        self._grouped: tuple[object, ...] | None = None
+        self._may_group_at = 0.0
 
     @contextmanager
     def running(self, faults: Faults) -> Iterator[None]:
@@ -69,7 +69,7 @@ class Discovery:
                 with closing(Home(self._settings.home)) as home:
                     while not stop.wait(0 if self._step(home) else _SECONDS_BETWEEN_LOOKS):
                         faults.clear("unknowns")
-            except (OnceseenError, *MACHINE_FAULTS) as error:
+            except Exception as error:  # Whatever it is, the images must go on expiring.
                 faults.report("unknowns", f"Unknowns do not reach the inbox: {error}")
             finally:
                 self._disconnect()
@@ -86,9 +86,11 @@ class Discovery:
         if not (version := _newest_version(home)):
             return False
         self._judge_again(home, version)
-        if self._needs_grouping and (started := time.monotonic()) >= self._may_group_at:
+        query = "SELECT count(), max(id), min(version) FROM sightings WHERE label IS NULL"
+        waiting = tuple(home.database.execute(query).fetchall()[0])
+        if waiting != self._grouped and (started := time.monotonic()) >= self._may_group_at:
             _group(home)
-            self._needs_grouping = False
+            self._grouped = waiting
             self._may_group_at = started + (time.monotonic() - started) / _GROUPING_SHARE
         return self._read(home)
 
@@ -123,7 +125,7 @@ class Discovery:
                 )
                 if added.rowcount:
                     values = ":id, :encoder, zeroblob(4096), :embedding, :image"
-                    facts["id"], self._needs_grouping = added.lastrowid, True
+                    facts["id"] = added.lastrowid
                     execute(f"INSERT INTO sighting_images VALUES ({values})", facts)
             oldest = (
                 "SELECT id FROM sightings WHERE label IS NULL ORDER BY id DESC LIMIT -1 OFFSET ?"
@@ -188,7 +190,6 @@ class Discovery:
                 if sighting in moved:
                     changes = "encoder = :encoder, embedding = :embedding"
                     execute(f"UPDATE sighting_images SET {changes} {this}", facts)
-        self._needs_grouping = True
 
 
 def _embed(model: Model, image: bytes) -> Floats:

@@ -11,7 +11,7 @@ from onceseen_trainer.methods.interface import Method, Whitening
 SMALLEST_GROUP = 3
 # Chosen on the grocery photos' validation third, and tried on CIFAR-100. A group too many costs
 # little, since naming one makes the model recognise the other; a mixed group costs a careful look.
-_SHARE_OF_THE_WAY = 0.3
+_SHARE_OF_THE_WAY = 0.35
 _FARTHEST = 0.75
 
 

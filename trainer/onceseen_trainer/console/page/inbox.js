@@ -13,7 +13,10 @@ const loader = new IntersectionObserver((entries) => {
     request(`sightings/${target.dataset.id}`).then(async (response) => {
       target.onload = () => URL.revokeObjectURL(target.src);
       target.src = URL.createObjectURL(await response.blob());
-    }, () => target.classList.add("gone"));
+    }).catch((error) => {
+      if (error.status === 404) target.classList.add("gone");
+      else setTimeout(() => target.isConnected && loader.observe(target), 2000);
+    });
   }
 }, { rootMargin: "400px" });
 

@@ -23,7 +23,9 @@ function unstage(item) {
 
 async function upload(label, split, skipped) {
   batch ??= { name: `${[...label].slice(0, 12).join("")}-${Date.now().toString(36)}`, count: 0 };
-  for (const [item, file] of staged) {
+  // A copy, since photos that are added meanwhile are meant for the next name.
+  for (const [item, file] of [...staged]) {
+    if (!staged.has(item)) continue;
     byId("teach-result").replaceChildren(`Sending… ${staged.size} to go`);
     try {
       // A dropped folder, or a file that has moved, cannot be read.

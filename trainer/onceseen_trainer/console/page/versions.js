@@ -61,7 +61,7 @@ export function troubles(now) {
   const direct = (text, action, number) =>
     button(text, (event) => attempt(event.currentTarget, () => order(action, number)));
   const discard = (number) => button("Discard", () => ask("Discard this lesson?",
-    h("p", {}, "Its photos are deleted. They may be sent again."), "Discard", () => order("discard", number), true));
+    h("p", {}, "Its photos are deleted. Those from the inbox are gone for good, and others may be sent again."), "Discard", () => order("discard", number), true));
   const warning = (title, ...rest) => h("div", { class: "card warning" }, h("h2", {}, title), rest);
   return [
     now.held && warning(["A lesson is held back: ", named(now.held.batch)],
