@@ -16,7 +16,7 @@ PROBE_NAMES: dict[str, str] = {
     "eval": "eval images",
     "held_out": "held-out training images",
     "mixed": "eval and held-out images",
-    "altered": "altered copies of training images",
+    "altered": "training images, mostly altered copies",
 }
 
 

@@ -73,8 +73,10 @@ def calibrate(by_probe: Mapping[str, Answers], budget: float) -> Thresholds:
         unit = max(1.0, abs(float(np.median(answers.familiarity))))
         spread = _MARGIN_IN_DEVIATIONS * float(answers.familiarity.std())
         margin = min(spread if len(answers) >= FEWEST_IMAGES else math.inf, _LARGEST_MARGIN * unit)
-        # These images flatter, so they can only show that the model is too sure.
-        scale = min(_fitted_scale(answers), 1) if len(answers) >= _ENOUGH_EVAL_IMAGES else 1
+        # These images flatter, so they can only show that the model is too sure. Altered ones
+        # may be harder than any photo, and show nothing.
+        is_telling = probe != "altered" and len(answers) >= _ENOUGH_EVAL_IMAGES
+        scale = min(_fitted_scale(answers), 1) if is_telling else 1
     # With this estimator, the budget is the expected share of new images that fall below.
     lowest = float(np.quantile(answers.familiarity, budget, method="weibull"))
     return Thresholds(
