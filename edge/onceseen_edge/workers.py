@@ -23,10 +23,13 @@ class Workers(ThreadPoolExecutor):
         super().__init__(max(threads, 2))
         self.metrics = metrics
         self._capture = capture
+        self._in_hand: set[Future[Answer]] = set()
 
     def classify(self, model: Model, image: bytes | Pixels) -> Future[Answer]:
         """An image is a file, or RGB pixels of any size."""
-        return self.submit(self._answer, model, image, time.perf_counter())
+        self._in_hand.add(job := self.submit(self._answer, model, image, time.perf_counter()))
+        job.add_done_callback(self._in_hand.discard)
+        return job
 
     def _answer(self, model: Model, image: bytes | Pixels, arrived: float) -> Answer:
         preprocessing = model.manifest.preprocessing
@@ -34,7 +37,7 @@ class Workers(ThreadPoolExecutor):
             pixels = decode(image, preprocessing)
         else:
             pixels = fit(Image.fromarray(image), preprocessing)
-        embedding = model.encoder.embed(pixels)
+        embedding = model.encoder.embed(pixels, len(self._in_hand))
         prediction = model.judge(embedding)
         self.metrics.count(prediction, time.perf_counter() - arrived)
         if self._capture:

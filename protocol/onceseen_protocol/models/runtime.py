@@ -57,11 +57,13 @@ class OnnxEncoder:
     def provider(self) -> str:
         return str(self._session.get_providers()[0])
 
-    def embed(self, pixels: Pixels) -> Floats:
-        """One image per run: int8 scales span a batch, so its images would affect each other."""
+    def embed(self, pixels: Pixels, in_hand: int = 1) -> Floats:
+        """One image per run: int8 scales span a batch, so its images would affect each other.
+        `in_hand` counts the caller's images, those that have not got here yet included."""
         self._running.append(None)
         try:
-            session = self._when_busy if len(self._running) > self._most_to_share else self._session
+            is_busy = max(len(self._running), in_hand) > self._most_to_share
+            session = self._when_busy if is_busy else self._session
             embeddings: Floats = session.run(["embedding"], {"pixels": pixels[None]})[0]
         finally:
             self._running.pop()
