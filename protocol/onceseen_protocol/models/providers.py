@@ -65,6 +65,8 @@ def open_session(
     # Threads spin between a run's operators, which is quick, and must not once it is over.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.load_model_format", "ONNX")
+    # Outside the arena, weights give their memory back once they have been repacked.
+    options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     # The later ones take the operators that the first lacks.
     later = {CPU: [], TENSORRT: [CUDA, CPU]}.get(provider, [CPU])
     try:

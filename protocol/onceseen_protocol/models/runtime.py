@@ -1,5 +1,7 @@
 """Running exported files. The trainer measures and checks with this code, and the edge serves."""
 
+import ctypes
+import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +51,9 @@ class OnnxEncoder:
         # Both give the same bits.
         if threads > 1 and provider == CPU:
             self._when_busy = open_session(str(path), 1)
+        if platform.libc_ver()[0] == "glibc":
+            # Loading frees tens of megabytes, which other threads could not use again.
+            ctypes.CDLL(None).malloc_trim(0)
         self._most_to_share = threads // 2
         # A list, because its append and pop need no lock.
         self._running: list[None] = []
