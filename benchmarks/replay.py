@@ -57,7 +57,7 @@ def against_the_linear_classifier(shop: Shop) -> Iterator[Row]:
 
 
 def three_methods_against_one(shop: Shop) -> Iterator[Row]:
-    exported_encoder(Settings().encoder, "balanced", Settings().cache_dir)
+    exported_encoder(Settings())
     one, three = (
         _replay(shop, shop.grocery, m, "--tasks", 9).seconds for m in ("prototype", _THREE)
     )
@@ -72,7 +72,7 @@ def ten_times_the_images(shop: Shop) -> Iterator[Row]:
         ("the default encoder", Settings().encoder, 30, 10),
         ("a tiny encoder", tiny, 540, 89),
     ]:
-        exported_encoder(encoder, "balanced", Settings().cache_dir)
+        exported_encoder(Settings(encoder=encoder))
         few, many = (
             _replay(
                 *(shop, shop.grocery.parent / "mnist.npz", "prototype", "--encoder", encoder),

@@ -67,7 +67,7 @@ class Shop:
     @cached_property
     def _learned(self) -> tuple[Path, float]:
         # The export happens once for a machine, and is not part of learning.
-        exported_encoder((settings := load_settings()).encoder, settings.preset, settings.cache_dir)
+        exported_encoder(load_settings())
         home, started = self.folder(), time.perf_counter()
         run("learn", self.train, "--home", home, "--classes-per-batch", 9)
         return home, time.perf_counter() - started

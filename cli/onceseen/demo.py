@@ -69,7 +69,7 @@ def run_demo(folder: Path | None) -> None:
         log_skipped(skipped)
         classes = len({photo.label for photo in photos})
         batches = in_batches(photos, math.ceil(classes / _BATCHES))
-        exported_encoder(settings.encoder, settings.preset, settings.cache_dir)
+        exported_encoder(settings)
         log.setLevel(logging.WARNING)
 
         home = stack.enter_context(closing(Home(scratch / "home", create=True)))

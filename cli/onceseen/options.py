@@ -90,10 +90,13 @@ Encoder = Annotated[
 Preset = Annotated[
     str | None,
     Option(
-        metavar="fast|balanced|accurate",
-        help="Speed against accuracy. A home keeps it.",
+        metavar="NAME",
+        help="fast, balanced, accurate, or centred for things in mid-picture. A home keeps it.",
         show_default="balanced",
     ),
+]
+Adapt = Annotated[
+    bool, Option("--adapt", help="Fit the pretrained encoder to the first batch, then freeze it.")
 ]
 Backbone = Annotated[
     str | None,

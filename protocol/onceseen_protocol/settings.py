@@ -36,7 +36,7 @@ Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Region = Annotated[
     Crop, BeforeValidator(lambda v: v.strip("[]() ").split(",") if isinstance(v, str) else v)
 ]
-Preset = Literal["fast", "balanced", "accurate"]
+Preset = Literal["fast", "balanced", "accurate", "centred"]
 Optimizer = Literal["adam", "sgd"]
 Schedule = Literal["cosine", "steps", "constant"]
 Augmentation = Literal["standard", "shift", "none"]
@@ -84,6 +84,7 @@ class LearningSettings(BaseModel):
     method: str = "prototype"
     encoder: str = "facebook/dinov2-small"
     preset: Preset = "balanced"
+    adapt: bool = False
     crop: Region | None = None
     probe_images: Count = 100
 
@@ -111,6 +112,7 @@ class LearningSettings(BaseModel):
     vae_selection: bool | None = None
     vae_convolutional: bool = False
     exemplars: Count = 2000
+    carry_without: Literal["depths", "shares", "holding", "carrying", "covariance"] | None = None
 
     @field_validator("method", "preset", "log_format", "device", mode="before", check_fields=False)
     @classmethod

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import load, save
 
 from onceseen_protocol.images import Preprocessing, decode
@@ -39,7 +40,7 @@ def examples(values, indices=range(100, 120)):
 
 
 def embedded(pixels):
-    """Stands in for a frozen encoder."""
+    """Stands in for a pretrained encoder."""
     rows = pixels[:, ::2, ::2, 0].reshape(len(pixels), -1).astype(np.float32)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1)
 
@@ -58,19 +59,29 @@ class Pupil:
         self.settings = Settings(**QUICK | settings)
         self.folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
         self.classes = self.batches = 0
+        self.encoder = None
         self.method = METHODS[self.settings.method].create(self.settings, {})
+
+    def embedded(self, pixels):
+        if self.encoder:
+            return self.encoder(torch.tensor(pixels)).detach().numpy()
+        if METHODS[self.settings.method].sees_patches:
+            # Each pixel's patch is the 3 by 3 pixels around it.
+            padded = np.pad(pixels[..., 0] / np.float32(255), ((0, 0), (1, 1), (1, 1)))
+            return sliding_window_view(padded, (3, 3), (1, 2)).reshape(len(pixels), -1)
+        return embedded(pixels)
 
     def batch(self, pixels, targets):
         self.classes, number = max(self.classes, targets.max() + 1), self.batches + 1
         job = Job("batch", number, self.settings, self.folder / str(number), self.folder)
         labels = list(map(str, range(self.classes)))
-        return Batch(labels, targets, on_disk(pixels), on_disk(embedded(pixels)), job)
+        return Batch(labels, targets, on_disk(pixels), on_disk(self.embedded(pixels)), job)
 
     def learn(self, values, indices=range(32)):
         return self.learn_these(*examples(values, indices))
 
     def learn_these(self, pixels, targets):
-        self.encoder = self.method.learn(self.batch(pixels, targets))
+        self.encoder = self.method.learn(self.batch(pixels, targets)) or self.encoder
         self.batches += 1
         return self
 
@@ -83,7 +94,7 @@ class Pupil:
         return self
 
     def scores(self, pixels):
-        return self.method.scores(pixels, embedded(pixels))
+        return self.method.scores(pixels, self.embedded(pixels))
 
     def accuracy(self, values):
         pixels, targets = examples(values)

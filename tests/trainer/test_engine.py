@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from onceseen_trainer.memory.importance import Anchors
 from onceseen_trainer.training import checkpoint, images
 from onceseen_trainer.training.augmentation import augmented
 from onceseen_trainer.training.backbones import OWN
 from onceseen_trainer.training.engine import Engine, Step, _optimizer
 from onceseen_trainer.training.images import Images
-from onceseen_trainer.training.importance import Anchors
 from onceseen_trainer.training.recipe import Recipe
 from tests.support.lessons import NETWORK_METHODS, Pupil, examples, name_of
 from tests.support.photos import noise
@@ -99,6 +99,8 @@ def test_a_grey_home_says_that_it_ignores_colour(caplog):
 def test_no_step_reads_a_value_back(settings):
     """A meta tensor has no values, so whatever would make a GPU wait fails on it."""
     pupil = Pupil(**settings, augmentation="standard").learn([0, 1])
+    if pupil.method.frozen:
+        pupil = Pupil(**settings, augmentation="standard")
     pupil.about_to_learn([2, 3])
     method = pupil.method
     to_meta(vars(method))
@@ -106,7 +108,7 @@ def test_no_step_reads_a_value_back(settings):
     pixels = torch.zeros(16, 16, 16, 3, dtype=torch.uint8, device="meta")
     step = Step(augmented(pixels, "standard"), torch.zeros(16, dtype=torch.long, device="meta"), 0)
     sum(method.losses(step).values()).backward()
-    assert method.network.head.weight.grad.is_meta
+    assert any(each.grad is not None and each.grad.is_meta for each in method.network.parameters())
 
 
 def to_meta(values):
@@ -117,7 +119,7 @@ def to_meta(values):
             to_meta(value)
 
 
-@pytest.mark.parametrize("method", ["il2a", "vae"])
+@pytest.mark.parametrize("method", ["il2a", "vae", "si", "ssre", "abd"])
 def test_training_that_is_cut_off_continues_to_the_same_model(method, monkeypatch):
     monkeypatch.setattr(checkpoint, "TRAINING_PER_SAVING", 0)
     settings = {"method": method, "backbone": "small-cnn", "augmentation": "standard", "epochs": 3}

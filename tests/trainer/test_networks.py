@@ -15,7 +15,7 @@ from onceseen_trainer.embedding import OnnxEmbedder
 from onceseen_trainer.encoders.on_gpu import TorchEmbedder
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.intake.preview import Glimpse
-from onceseen_trainer.methods.finetune import Finetune
+from onceseen_trainer.methods.references.finetune import Finetune
 from onceseen_trainer.training.choices import chosen_for
 from onceseen_trainer.training.machine import Machine
 from tests.support.photos import counts, digit, drain, order, sealed_digits, teach, write

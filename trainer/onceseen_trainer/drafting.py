@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors.numpy import load
@@ -24,6 +25,9 @@ from onceseen_trainer.methods import find_method
 from onceseen_trainer.methods.interface import Batch, Editable, Job, Method, Subtractive
 from onceseen_trainer.rows import RowView
 from onceseen_trainer.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    import torch
 
 
 @dataclass
@@ -86,10 +90,17 @@ class Drafter:
             draft.apply(batch.edit, cap)
         if batch.train:
             draft.classes = _with_batch(before.classes, batch, job.version)
+            lesson = _lesson(draft, batch, job)
+            if draft.method.frozen and not draft.encoder:
+                draft.encoder = self._adapted(before.learning, lesson)
             embeddings = self._embed(draft, batch) if draft.method.frozen else None
             if draft.encoder:
                 gate.ask_served_model(self.embedder_for(draft.encoder), embeddings)
-            self._learn(draft, batch, embeddings, job, before.learning)
+            moved = draft.method.learn(replace(lesson, embeddings=embeddings))
+            watch.lap("learn")
+            if moved is not None:
+                draft.encoder = self._exported(moved, before)
+                watch.lap("export")
         watch.lap("learn")
         assert draft.encoder
         images, embeddings = draft.probes.contenders(batch.eval, cap), None
@@ -115,36 +126,41 @@ class Drafter:
             draft.probes.add_held_out(batch.train, embeddings)
         return embeddings
 
-    def _learn(
-        self,
-        draft: Draft,
-        batch: ClosedBatch,
-        embeddings: RowView | None,
-        job: Job,
-        learning: LearningSettings,
-    ) -> None:
-        images = batch.train
-        indices = {known.name: index for index, known in enumerate(draft.classes)}
-        targets = np.array([indices[label] for label in images.labels], np.int64)
-        moved = draft.method.learn(Batch(list(indices), targets, images.pixels, embeddings, job))
-        if moved is None:
-            return
-        # Only a method that trains a network pays for importing torch.
+    # Only a home that trains a network pays for importing torch.
+
+    def _exported(self, network: "torch.nn.Module", state: State) -> Encoder:
         from onceseen_trainer.encoders.export import export_float
 
-        height, width, _ = images.pixels.row_shape
-        file = self._blobs.add(export_float(moved, height, width))
-        draft.encoder = Encoder(
-            name=shown_name(learning.backbone or learning.encoder),
-            identity=file.sha256,
-            variants=[EncoderVariant(precision="float32", file=file)],
-        )
+        file = export_float(network, state.preprocessing.height, state.preprocessing.width)
+        name = shown_name(state.learning.backbone or state.learning.encoder)
+        return self._stored(name, {"float32": file})
+
+    def _adapted(self, learning: LearningSettings, lesson: Batch) -> Encoder:
+        from onceseen_trainer.encoders.adaptation import adapted
+        from onceseen_trainer.encoders.export import checked_variants
+
+        files = checked_variants(adapted(learning, lesson), lesson.job.scratch.parent)
+        return self._stored(f"{shown_name(learning.encoder)}, adapted", files)
+
+    def _stored(self, name: str, files: dict[str, bytes]) -> Encoder:
+        variants = [EncoderVariant(precision=p, file=self._blobs.add(f)) for p, f in files.items()]
+        return Encoder(name=name, identity=variants[-1].file.sha256, variants=variants)
+
+
+def _lesson(draft: Draft, batch: ClosedBatch, job: Job) -> Batch:
+    indices = {known.name: index for index, known in enumerate(draft.classes)}
+    targets = np.array([indices[label] for label in batch.train.labels], np.int64)
+    return Batch(list(indices), targets, batch.train.pixels, None, job)
 
 
 def _gpu_embedder(
     state: State, settings: Settings, cache: EmbeddingCache | None
 ) -> Embedder | None:
-    if find_method(state.learning.method).trains_network or not uses_gpu(settings.device):
+    # An adapted encoder's weights are kept only in its exported files.
+    is_as_published = not (
+        find_method(state.learning.method).trains_network or state.learning.adapt
+    )
+    if not (is_as_published and uses_gpu(settings.device)):
         return None
     from onceseen_trainer.encoders.on_gpu import TorchEmbedder
     from onceseen_trainer.training.machine import Machine

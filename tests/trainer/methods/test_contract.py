@@ -7,7 +7,7 @@ from onceseen_protocol.models.runtime import OnnxEncoder, OnnxHead
 from onceseen_trainer.encoders.export import export_float
 from onceseen_trainer.methods import METHODS
 from onceseen_trainer.methods.interface import Editable
-from tests.support.lessons import EVERY_METHOD, SIDE, Pupil, embedded, examples, name_of
+from tests.support.lessons import EVERY_METHOD, SIDE, Pupil, examples, name_of
 
 pytestmark = pytest.mark.parametrize("settings", EVERY_METHOD, ids=name_of)
 
@@ -21,7 +21,7 @@ def test_a_restart_after_each_batch_equals_an_unbroken_run(settings):
 def test_onnx_agrees_with_the_learner_and_has_one_score_per_class(settings, tmp_path):
     pupil = Pupil(**settings).learn([0, 1, 2]).learn([3, 4])
     pixels, _ = examples(range(5))
-    embeddings = embedded(pixels)
+    embeddings = pupil.embedded(pixels)
     if pupil.encoder:
         (tmp_path / "encoder").write_bytes(export_float(pupil.encoder, SIDE, SIDE))
         embeddings = np.stack(list(map(OnnxEncoder(tmp_path / "encoder", 1).embed, pixels)))

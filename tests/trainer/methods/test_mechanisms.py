@@ -9,10 +9,11 @@ import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch.nn.functional import cross_entropy
 
-from onceseen_trainer.methods import conditional_vae, il2a
-from onceseen_trainer.methods.icarl import herd
+from onceseen_trainer.memory.class_statistics import add_statistics, pooled_discriminant
+from onceseen_trainer.methods.consolidating import il2a
+from onceseen_trainer.methods.generative import conditional_vae
+from onceseen_trainer.methods.references.icarl import herd
 from onceseen_trainer.training.augmentation import as_images
-from onceseen_trainer.training.class_statistics import add_statistics, pooled_discriminant
 from onceseen_trainer.training.losses import with_margin
 from tests.support.lessons import Pupil, examples
 

@@ -7,7 +7,7 @@ from safetensors.numpy import load, save
 
 from onceseen_protocol.models.runtime import OnnxHead
 from onceseen_trainer.methods.interface import Batch
-from onceseen_trainer.methods.prototype import SHRINKAGE, Prototype
+from onceseen_trainer.methods.pretrained.prototype import SHRINKAGE, Prototype
 
 
 class InMemory:

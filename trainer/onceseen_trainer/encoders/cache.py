@@ -12,8 +12,8 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import is_intact
 from onceseen_protocol.models.manifest import Encoder, EncoderVariant
 from onceseen_protocol.progress import log
-from onceseen_protocol.settings import Preset
-from onceseen_trainer.encoders.presets import DEFAULT
+from onceseen_protocol.settings import Settings
+from onceseen_trainer.encoders.presets import DEFAULT, View, view_for
 from onceseen_trainer.encoders.source import find_weights, identify, shown_name
 
 INDEX = "export.json"
@@ -34,18 +34,19 @@ class CachedEncoder:
     folder: Path
 
 
-def exported_encoder(name: str, preset: Preset, cache_dir: Path) -> CachedEncoder:
+def exported_encoder(settings: Settings) -> CachedEncoder:
+    name, view = settings.encoder, view_for(settings)
     weights = find_weights(name)
-    identity = identify(weights, preset)
-    folder = cache_dir / "encoders" / identity
+    identity = identify(weights, view)
+    folder = settings.cache_dir / "encoders" / identity
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         index = _intact_index(folder)
         if index is None:
             log.info("Exporting %s to ONNX. This happens once, and takes about a minute.", name)
-            _export(name, weights, preset, folder)
+            _export(name, weights, view, folder)
             index = ExportIndex.model_validate_json((folder / INDEX).read_bytes())
-    shown = shown_name(name) + ("" if preset == DEFAULT else f", {preset}")
+    shown = shown_name(name) + ("" if view == DEFAULT else f", {view}")
     encoder = Encoder(name=shown, identity=identity, variants=index.variants)
     return CachedEncoder(encoder, index.width, index.height, folder)
 
@@ -58,11 +59,11 @@ def _intact_index(folder: Path) -> ExportIndex | None:
     return index if all(is_intact(folder / file.sha256, file) for file in files) else None
 
 
-def _export(name: str, weights: Path, preset: Preset, folder: Path) -> None:
+def _export(name: str, weights: Path, view: View, folder: Path) -> None:
     """In a process of its own, so that the trainer never holds torch's memory."""
     command = [sys.executable, "-m", "onceseen_trainer.encoders.export"]
     done = subprocess.run(
-        [*command, weights.absolute(), preset, folder.absolute()],
+        [*command, weights.absolute(), view, folder.absolute()],
         capture_output=True,
         text=True,
         cwd=folder,

@@ -16,9 +16,9 @@ from onceseen_protocol.files import FileRef, write_atomically
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.manifest import EncoderVariant
 from onceseen_protocol.models.runtime import Floats, OnnxEncoder
-from onceseen_protocol.settings import Preset
 from onceseen_trainer.encoders.cache import INDEX, ExportIndex
-from onceseen_trainer.encoders.networks import load_pretrained
+from onceseen_trainer.encoders.networks import PixelEncoder, load_pretrained
+from onceseen_trainer.encoders.presets import View
 from onceseen_trainer.onnx_graphs import IR_VERSION, OPSET
 
 _MIN_FLOAT_COSINE = 0.9999
@@ -53,8 +53,8 @@ def quantise(model: onnx.ModelProto, file: Path) -> None:
     )
 
 
-def export_pretrained(weights: Path, preset: Preset, folder: Path) -> None:
-    network = load_pretrained(weights, preset)
+def checked_variants(network: PixelEncoder, folder: Path) -> dict[str, bytes]:
+    """Int8 comes first, if it is much smaller and agrees with the network."""
     samples = _sample_images(network.height, network.width)
     with torch.no_grad():
         expected = network(torch.from_numpy(samples)).numpy()
@@ -67,11 +67,14 @@ def export_pretrained(weights: Path, preset: Preset, folder: Path) -> None:
         much_smaller = files["int8"].stat().st_size < 0.8 * files["float32"].stat().st_size
         if not (much_smaller and _agreement(files["int8"], samples, expected) >= _MIN_INT8_COSINE):
             del files["int8"]
-        variants = []
-        for precision, path in files.items():
-            data = path.read_bytes()
-            variants.append(EncoderVariant(precision=precision, file=FileRef.of(data)))
-            write_atomically(folder / variants[-1].file.sha256, [data])
+        return {precision: path.read_bytes() for precision, path in files.items()}
+
+
+def export_pretrained(weights: Path, view: View, folder: Path) -> None:
+    network, variants = load_pretrained(weights, view), []
+    for precision, data in checked_variants(network, folder).items():
+        variants.append(EncoderVariant(precision=precision, file=FileRef.of(data)))
+        write_atomically(folder / variants[-1].file.sha256, [data])
     index = ExportIndex(width=network.width, height=network.height, variants=variants)
     write_atomically(folder / INDEX, [index.model_dump_json().encode()])
 
@@ -89,4 +92,4 @@ def _agreement(path: Path, samples: Pixels, expected: Floats) -> float:
 
 
 if __name__ == "__main__":
-    export_pretrained(Path(sys.argv[1]), cast(Preset, sys.argv[2]), Path(sys.argv[3]))
+    export_pretrained(Path(sys.argv[1]), cast(View, sys.argv[2]), Path(sys.argv[3]))

@@ -13,10 +13,9 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, resolve_model
 from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import layer_norm, normalize
 
-from onceseen_protocol.settings import Preset
-from onceseen_trainer.encoders.presets import SHAPES
+from onceseen_trainer.encoders.presets import SHAPES, View
 
 
 class PixelEncoder(nn.Module):
@@ -43,9 +42,9 @@ class PixelEncoder(nn.Module):
 class TokensAtFourDepths(nn.Module):
     """Earlier blocks keep the colour and print that tell look-alike products apart."""
 
-    def __init__(self, transformer: VisionTransformer, with_spread: bool) -> None:
+    def __init__(self, transformer: VisionTransformer, pooling: str) -> None:
         super().__init__()
-        self._with_spread = with_spread
+        self._pooling = pooling
         self.transformer = transformer
 
     def forward(self, images: Tensor) -> Tensor:
@@ -60,10 +59,34 @@ class TokensAtFourDepths(nn.Module):
         )
         class_token = blocks[-1][1][:, 0]
         parts = [class_token, *(patches.mean(1) for patches, _ in blocks)]
-        if self._with_spread:
+        if self._pooling == "centre":
+            middles = (_middle(patches).mean((1, 2)) for patches, _ in blocks)
+            # The last block's mean keeps the edges in sight.
+            parts = [class_token, parts[-1], *middles]
+        elif self._pooling == "spreads":
             offsets = (patches - patches.mean(1, keepdim=True) for patches, _ in blocks)
             parts += [(offset * offset).mean(1).sqrt() for offset in offsets]
         return torch.cat([normalize(part, dim=1) for part in parts], dim=1)
+
+
+def _middle(patches: Tensor) -> Tensor:
+    side = math.isqrt(patches.shape[1])
+    inner = slice(side // 4, side - side // 4)
+    return patches.unflatten(1, (side, side))[:, inner, inner]
+
+
+class PatchGrid(nn.Module):
+    """Halfway up, a patch still describes its own place, and the rest need not be run."""
+
+    def __init__(self, transformer: VisionTransformer) -> None:
+        super().__init__()
+        transformer.blocks = transformer.blocks[: len(transformer.blocks) // 2]
+        transformer.norm = nn.Identity()
+        self.transformer = transformer
+
+    def forward(self, images: Tensor) -> Tensor:
+        patches = self.transformer.forward_features(images)[:, 1:]
+        return layer_norm(patches, patches.shape[2:]).flatten(1)
 
 
 class _Gelu(nn.Module):
@@ -73,12 +96,17 @@ class _Gelu(nn.Module):
         return x * (torch.erf(x / math.sqrt(2)) + 1) * 0.5
 
 
-def load_pretrained(folder: Path, preset: Preset) -> PixelEncoder:
+def load_pretrained(folder: Path, view: View) -> PixelEncoder:
     config = json.loads((folder / "config.json").read_bytes())
     if config.get("model_type") == "dinov2":
-        side, with_spread = SHAPES[preset]
+        side, pooling = SHAPES[view]
         transformer = _dinov2(config, load_file(folder / "model.safetensors"), side)
-        features, size = TokensAtFourDepths(transformer, with_spread), (side, side)
+        features = (
+            PatchGrid(transformer)
+            if pooling == "none"
+            else TokensAtFourDepths(transformer, pooling)
+        )
+        size = side, side
         return PixelEncoder(features, size, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD).eval()
     model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
     data = resolve_model_data_config(model)

@@ -11,6 +11,7 @@ from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Floats
 from onceseen_trainer.embedding import Embedder, EmbeddingCache
 from onceseen_trainer.encoders.networks import load_pretrained
+from onceseen_trainer.encoders.presets import view_for
 from onceseen_trainer.encoders.source import find_weights, identify
 from onceseen_trainer.home.state import State
 from onceseen_trainer.training.machine import Machine, explaining_memory_errors
@@ -20,12 +21,12 @@ _IMAGES_AT_ONCE = 64
 
 class TorchEmbedder(Embedder):
     def __init__(self, state: State, machine: Machine, cache: EmbeddingCache | None) -> None:
-        weights, preset = find_weights(state.learning.encoder), state.learning.preset
-        if not state.encoder or identify(weights, preset) != state.encoder.identity:
+        weights, view = find_weights(state.learning.encoder), view_for(state.learning)
+        if not state.encoder or identify(weights, view) != state.encoder.identity:
             raise OnceseenError(f"{weights} no longer has the weights that the home was made with.")
         super().__init__(f"{state.encoder.identity} {machine.dtype}", cache)
         self._machine = machine
-        self._network = load_pretrained(weights, preset)
+        self._network = load_pretrained(weights, view)
         machine.place(self._network)
 
     def each(self, images: Iterable[Pixels]) -> Iterator[Floats]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import get_args
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
@@ -11,7 +12,7 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import read_chunks
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Preset
-from onceseen_trainer.encoders.presets import DEFAULT, SHAPES
+from onceseen_trainer.encoders.presets import DEFAULT, SHAPES, View
 
 # Safetensors only: the other weight formats are pickles, which can run code.
 FILES = ["config.json", "model.safetensors"]
@@ -39,7 +40,7 @@ def shown_name(name: str) -> str:
     return Path(name).expanduser().resolve().name if is_folder else name
 
 
-def identify(folder: Path, preset: Preset = DEFAULT) -> str:
+def identify(folder: Path, view: View = DEFAULT) -> str:
     """The same for the same weights and preprocessing, wherever they came from."""
     try:
         config = json.loads((folder / "config.json").read_bytes())
@@ -51,10 +52,11 @@ def identify(folder: Path, preset: Preset = DEFAULT) -> str:
         raise OnceseenError(f"{folder} holds neither a DINOv2 model nor a timm model.")
     inputs = config.get("pretrained_cfg", {})
     recipe = [_RECIPE, *(inputs.get(key) for key in ("input_size", "mean", "std"))]
-    if preset != DEFAULT:
+    if view != DEFAULT:
         if config.get("model_type") != "dinov2":
-            raise OnceseenError(f"The preset '{preset}' needs a DINOv2 encoder. Leave out one.")
-        recipe += SHAPES[preset]
+            wanted = "Looking at each patch" if view == "patches" else f"The preset '{view}'"
+            raise OnceseenError(f"{wanted} needs a DINOv2 encoder. Leave out one.")
+        recipe += SHAPES[view]
     digest = hashlib.sha256(json.dumps(recipe).encode())
     for chunk in read_chunks(folder / "model.safetensors"):
         digest.update(chunk)
@@ -62,7 +64,7 @@ def identify(folder: Path, preset: Preset = DEFAULT) -> str:
 
 
 def _timm_repository(name: str) -> str:
-    if name in SHAPES:
+    if name in get_args(Preset):
         raise OnceseenError(f"'{name}' is a preset, and not an encoder: give --preset {name}.")
     if "." in name:
         return f"timm/{name}"

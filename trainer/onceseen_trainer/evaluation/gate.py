@@ -13,6 +13,7 @@ from onceseen_trainer.evaluation.probes import ProbeSet, rows_by_label
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.state import Finding, KnownClass, Score, State
 from onceseen_trainer.intake.spool import ClosedBatch
+from onceseen_trainer.methods import find_method
 from onceseen_trainer.methods.interface import Method, Subtractive
 from onceseen_trainer.rows import RowView
 
@@ -71,8 +72,7 @@ class Gate:
         """Given the update, with its classes as just measured."""
         before, budget = self._before, self._budget
         if budget is None:
-            has_moved = not before.encoder or before.encoder.cpu_file.sha256 != embedder.name
-            budget = 1 if has_moved else FROZEN_HARM_BUDGET
+            budget = 1 if find_method(before.learning.method).trains_network else FROZEN_HARM_BUDGET
         # A class that returns brings new probe images, and harm shows only on its old ones.
         labels = {*self._batch.train.labels, *self._batch.eval.labels}
         returned = {

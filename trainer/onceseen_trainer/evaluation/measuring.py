@@ -1,7 +1,6 @@
 """Running the exported head on the probe set."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from onceseen_trainer.methods.interface import Method, Subtractive
 # A class must keep most of its images for the measure to mean anything.
 _IMAGES_PER_HELD_OUT = 4
 _CLASSES_AT_ONCE = 16
+_BYTES_AT_ONCE = 20_000_000
 
 
 class Measurement:
@@ -30,8 +30,8 @@ class Measurement:
         self, kind: ClassProbeKind, head: OnnxHead, probes: Iterable[tuple[str, Floats]]
     ) -> None:
         """Several classes share a run, since a large head is slow to read and quick to apply."""
-        remaining, parts = iter(probes), []
-        while group := dict(islice(remaining, _CLASSES_AT_ONCE)):
+        parts = []
+        for group in _in_groups(probes):
             logits, familiarity = head.run(np.concatenate(list(group.values())))
             ends = np.cumsum([len(rows) for rows in group.values()])
             for label, own in zip(group, np.split(logits, ends[:-1]), strict=True):
@@ -49,6 +49,17 @@ class Measurement:
             self.answers["altered"] = Answers.of(
                 *head.run(np.stack([*embedder.each(copies)])), targets
             )
+
+
+def _in_groups(probes: Iterable[tuple[str, Floats]]) -> Iterator[dict[str, Floats]]:
+    group: dict[str, Floats] = {}
+    for label, rows in probes:
+        group[label] = rows
+        if len(group) == _CLASSES_AT_ONCE or sum(r.nbytes for r in group.values()) > _BYTES_AT_ONCE:
+            yield group
+            group = {}
+    if group:
+        yield group
 
 
 def measure(

@@ -9,6 +9,7 @@ from onceseen_protocol.settings import LearningSettings, Settings
 from onceseen_protocol.streams.interface import Reader
 from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.encoders.cache import exported_encoder
+from onceseen_trainer.encoders.presets import view_for
 from onceseen_trainer.encoders.source import find_weights, identify
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.edit import Edit
@@ -37,11 +38,13 @@ def set_up(
             home.retry_failed()
         state = state.model_copy(update={"learning": learning})
     elif not find_method(settings.method).trains_network:
-        cached = exported_encoder(settings.encoder, settings.preset, settings.cache_dir)
-        for variant in cached.encoder.variants:
+        cached = exported_encoder(settings)
+        # One that is to be adapted takes its final form with the first batch.
+        encoder = None if settings.adapt else cached.encoder
+        for variant in encoder.variants if encoder else ():
             home.blobs.copy_from(Blobs(cached.folder), variant.file)
         size = Preprocessing(width=cached.width, height=cached.height, crop=settings.crop)
-        state = State(learning=_learning(settings), preprocessing=size, encoder=cached.encoder)
+        state = State(learning=_learning(settings), preprocessing=size, encoder=encoder)
     elif chosen := with_network_chosen(settings, readers, home if wait else None):
         assert chosen.image_size
         size = Preprocessing(width=chosen.image_size, height=chosen.image_size, crop=settings.crop)
@@ -79,6 +82,7 @@ def check_settings(state: State | None, settings: Settings) -> None:
     uses_gpu(settings.device)
     policy_for(settings, state)
     if state is None:
+        view_for(settings)
         if method.trains_network:
             from onceseen_trainer.training.choices import check_backbone
 
@@ -100,4 +104,4 @@ def check_settings(state: State | None, settings: Settings) -> None:
 def _is_same_encoder(state: State, name: str) -> bool:
     if state.encoder is None or find_method(state.learning.method).trains_network:
         return False
-    return identify(find_weights(name), state.learning.preset) == state.encoder.identity
+    return identify(find_weights(name), view_for(state.learning)) == state.encoder.identity

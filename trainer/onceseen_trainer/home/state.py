@@ -61,7 +61,7 @@ class State(_Frozen):
     # Settings of the gate, pruning and limits, as last given.
     policy: dict[str, JsonValue] = Field(default_factory=dict)
     preprocessing: Preprocessing
-    # None until a method that trains a network has learned its first batch.
+    # None until the first batch, if that trains or adapts the network.
     encoder: Encoder | None
     learner: FileRef | None = None
     # In order of arrival, which is the order of the head's scores.

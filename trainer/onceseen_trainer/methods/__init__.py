@@ -12,11 +12,17 @@ from onceseen_trainer.methods.interface import Method, Tensors
 class MethodEntry:
     # Its module and class.
     place: str
+    paper: str
     summary: str
+    # Beside the encoder or the network.
+    keeps: str
+    # The work of a batch. A factor is the images that train the network for each one given.
+    cost: str
     # Where the paper's version is, if it differs in more than its recipe.
     paper_place: str | None = None
     # The settings that it reads and some other methods do not.
     switches: tuple[str, ...] = ()
+    sees_patches: bool = False
     trains_network: bool = True
     generates_images: bool = False
     keeps_images: bool = False
@@ -34,48 +40,228 @@ class MethodEntry:
         return method
 
 
+_EMBEDS, _TRAINS_ONCE, _TRAINS = "one pass", "trains once", "trains"
+_PENALISED = ("softmax", "penalty")
+_IMPORTANCE, _POOLED = "an importance per weight", "class means, one covariance"
+_GAUSSIANS = "class means and covariances"
+
 METHODS = {
     "prototype": MethodEntry(
-        "prototype:Prototype", "Class means and one covariance", trains_network=False
+        "pretrained.prototype:Prototype",
+        "Ours",
+        "Whitened cosine to class means",
+        _POOLED,
+        _EMBEDS,
+        trains_network=False,
     ),
-    "nearest-mean": MethodEntry("nearest_mean:NearestMean", "Class means", trains_network=False),
-    "pass": MethodEntry("pass_:Pass", "Rotations, noisy class means, distillation"),
-    "il2a": MethodEntry("il2a:Il2a", "Mixed classes, covariances, distillation"),
+    "inspection": MethodEntry(
+        "pretrained.inspection:Inspection",
+        "Ours, after Defard 2020",
+        "Small flaws on parts in a fixture",
+        "a mean grid of patches per class",
+        _EMBEDS,
+        trains_network=False,
+        sees_patches=True,
+    ),
+    "ranpac": MethodEntry(
+        "pretrained.ranpac:RanPac",
+        "McDonnell 2023",
+        "Ridge on a random expansion",
+        "regression sums",
+        _EMBEDS,
+        trains_network=False,
+    ),
+    "nearest-mean": MethodEntry(
+        "pretrained.nearest_mean:NearestMean",
+        "Qi 2018",
+        "Cosine to class means",
+        "class means",
+        _EMBEDS,
+        trains_network=False,
+    ),
+    "carry": MethodEntry(
+        "consolidating.carry:Carry",
+        "Ours",
+        "Carries Gaussians along as features move",
+        _POOLED,
+        "trains, ever less",
+        switches=("carry_without",),
+    ),
+    "pass": MethodEntry(
+        "consolidating.pass_:Pass",
+        "Zhu 2021a",
+        "Rotations, noisy class means, distillation",
+        _POOLED,
+        "trains x4",
+    ),
+    "il2a": MethodEntry(
+        "consolidating.il2a:Il2a",
+        "Zhu 2021b",
+        "Mixed classes, covariances, distillation",
+        _GAUSSIANS,
+        "trains x2",
+    ),
     "afc-po": MethodEntry(
-        "afc_po:AfcPo",
+        "consolidating.afc_po:AfcPo",
+        "Xu, Wu and Zheng",
         "Soft labels, held weights",
+        "importances, class means, one covariance",
+        _TRAINS,
         switches=("afc_features", "afc_parameters", "penalty"),
     ),
+    "ssre": MethodEntry(
+        "consolidating.ssre:Ssre",
+        "Zhu 2022",
+        "Learns through branches, then merges them",
+        _POOLED,
+        _TRAINS,
+    ),
+    "sdc": MethodEntry(
+        "consolidating.sdc:Sdc", "Yu 2020", "Triplets; means follow the drift", _POOLED, _TRAINS
+    ),
+    "efc": MethodEntry(
+        "consolidating.efc:Efc",
+        "Magistri 2024",
+        "Holds the directions that matter",
+        _GAUSSIANS,
+        _TRAINS,
+    ),
+    "fusion": MethodEntry(
+        "consolidating.fusion:Fusion",
+        "After Toldo 2022",
+        "Fusion-style: PASS with two models of drift",
+        _POOLED,
+        "trains x4",
+    ),
+    "fetril": MethodEntry(
+        "frozen.fetril:Fetril",
+        "Petit 2023",
+        "An SVM on translated features",
+        "class means",
+        _TRAINS_ONCE,
+    ),
+    "fecam": MethodEntry(
+        "frozen.fecam:Fecam",
+        "Goswami 2023",
+        "A Mahalanobis distance per class",
+        _GAUSSIANS,
+        _TRAINS_ONCE,
+    ),
+    "acil": MethodEntry(
+        "frozen.acil:Acil",
+        "Zhuang 2022",
+        "Ridge on a random expansion",
+        "regression sums",
+        _TRAINS_ONCE,
+    ),
     "vae": MethodEntry(
-        "conditional_vae:ConditionalVae",
-        "Rehearses generated images",
+        "generative.conditional_vae:ConditionalVae",
+        "Mo and Chen",
+        "Rehearses generated images of each class",
+        "an autoencoder, class statistics",
+        "trains on all classes",
         switches=("vae_margin", "vae_selection", "vae_convolutional"),
-        paper_place="vae:Vae",
+        paper_place="generative.vae:Vae",
         generates_images=True,
     ),
-    "finetune": MethodEntry(
-        "finetune:Finetune", "Baseline: does nothing against forgetting", switches=("softmax",)
+    "dgr": MethodEntry(
+        "generative.dgr:Dgr",
+        "Shin 2017",
+        "Rehearses images that the old network labels",
+        "an autoencoder",
+        "trains x2",
+        generates_images=True,
     ),
-    "ewc": MethodEntry(
-        "ewc:Ewc", "Baseline: holds weights by Fisher information", switches=("softmax", "penalty")
-    ),
-    "scp": MethodEntry(
-        "scp:Scp", "Baseline: holds weights by the mean output", switches=("softmax", "penalty")
+    "abd": MethodEntry(
+        "generative.abd:Abd",
+        "Smith 2021",
+        "Rehearses images dreamed from the old network",
+        "a generator",
+        "trains x3",
+        switches=("penalty",),
     ),
     "lwf": MethodEntry(
-        "lwf:Lwf", "Baseline: distils the old outputs", switches=("softmax", "penalty")
+        "regularised.lwf:Lwf",
+        "Li 2016",
+        "Distils the old outputs",
+        "nothing",
+        _TRAINS,
+        switches=_PENALISED,
+    ),
+    "lwf-mc": MethodEntry(
+        "regularised.lwf_mc:LwfMc",
+        "Rebuffi 2017",
+        "Distils each old output by itself",
+        "nothing",
+        _TRAINS,
+        switches=("penalty",),
+    ),
+    "ewc": MethodEntry(
+        "regularised.ewc:Ewc",
+        "Kirkpatrick 2017",
+        "Holds weights by Fisher information",
+        _IMPORTANCE,
+        _TRAINS,
+        switches=_PENALISED,
+    ),
+    "si": MethodEntry(
+        "regularised.si:Si",
+        "Zenke 2017",
+        "Holds weights by the loss they removed",
+        _IMPORTANCE,
+        _TRAINS,
+        switches=_PENALISED,
+    ),
+    "mas": MethodEntry(
+        "regularised.mas:Mas",
+        "Aljundi 2018",
+        "Holds weights by the output's length",
+        _IMPORTANCE,
+        _TRAINS,
+        switches=_PENALISED,
+    ),
+    "scp": MethodEntry(
+        "regularised.scp:Scp",
+        "Kolouri 2020",
+        "Holds weights by the mean output",
+        _IMPORTANCE,
+        _TRAINS,
+        switches=_PENALISED,
+    ),
+    "finetune": MethodEntry(
+        "references.finetune:Finetune",
+        "",
+        "The floor: does nothing against forgetting",
+        "nothing",
+        _TRAINS,
+        switches=("softmax",),
     ),
     "icarl": MethodEntry(
-        "icarl:Icarl", "Reference: keeps 2,000 images", switches=("exemplars",), keeps_images=True
+        "references.icarl:Icarl",
+        "Rebuffi 2017",
+        "Rehearses kept images",
+        "2,000 images",
+        "trains, on those too",
+        switches=("exemplars",),
+        keeps_images=True,
     ),
     "joint": MethodEntry(
-        "joint:Joint",
-        "Reference: keeps every image",
+        "references.joint:Joint",
+        "",
+        "The ceiling: trains on everything so far",
+        "every image",
+        "trains, on those too",
         keeps_images=True,
         incremental=False,
     ),
     "linear": MethodEntry(
-        "linear:Linear", "Reference: keeps every embedding", trains_network=False, incremental=False
+        "references.linear:Linear",
+        "",
+        "Logistic regression on everything so far",
+        "every embedding",
+        _EMBEDS,
+        trains_network=False,
+        incremental=False,
     ),
 }
 

@@ -1,6 +1,7 @@
 """The methods of a replay, each with the settings that it will really use."""
 
 import sys
+from dataclasses import fields
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import MAX_COUNT, LearningSettings, Settings
@@ -10,13 +11,15 @@ from onceseen_trainer.home.setup import check_settings, with_network_chosen
 from onceseen_trainer.methods import METHODS, find_method
 from onceseen_trainer.replay.source import Source
 from onceseen_trainer.report.results import RunSettings
+from onceseen_trainer.training.recipe import Recipe
 
 DEFAULT_METHODS = "prototype,nearest-mean,linear"
 
 _OF_STREAMS = {"probe_images", "quiet_seconds", "seal_timeout_seconds"}
 _OF_STREAMS |= {"max_unnamed_images", "max_batch_images"}
 _OF_NETWORKS = LearningSettings.model_fields.keys() - {"method", "encoder", "seed", "probe_images"}
-_OF_NETWORKS -= {"preset"}
+_OF_NETWORKS -= {"preset", "adapt"}
+_OF_ADAPTATION = {"adapt", *(field.name for field in fields(Recipe))}
 
 
 def one_per_method(settings: Settings) -> list[Settings]:
@@ -64,10 +67,13 @@ def shaping(settings: Settings, is_stream: bool) -> RunSettings:
         names = names | (_OF_NETWORKS - of_others) | set(method.switches)
         kept = settings.model_dump(mode="json", include=names, exclude_none=True)
         return kept | {"backbone": shown_name(settings.backbone)}
-    encoder = exported_encoder(settings.encoder, settings.preset, settings.cache_dir).encoder
+    encoder = exported_encoder(settings).encoder
     return {
         "encoder": encoder.name,
         "encoder_identity": encoder.identity,
         "precision": encoder.variants[0].precision,
         **settings.model_dump(mode="json", include=names | {"crop"}),
+        **settings.model_dump(
+            include=_OF_ADAPTATION if settings.adapt else set(), exclude_none=True
+        ),
     }

@@ -65,11 +65,14 @@ class Learner:
         state = self.state
         assert state.learner
         assert state.encoder
+        # Methods on a pretrained encoder share their embeddings, and so their time.
+        is_own_work = find_method(self._method).trains_network
         task = Task(
             name=update.batch,
             new_classes=update.new_classes,
             images=update.images,
             seconds=round(update.seconds + self._cache.seconds_saved - saved_before, 3),
+            learning_seconds=update.step_seconds.get("learn") if is_own_work else None,
             bytes_kept=state.learner.size,
             findings=update.findings,
         )

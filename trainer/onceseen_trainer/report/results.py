@@ -49,6 +49,8 @@ class Task(BaseModel):
     new_classes: int
     images: int
     seconds: float
+    # The part of that time that the method itself took, without exporting and measuring.
+    learning_seconds: float | None = None
     bytes_kept: int
     findings: list[Finding] = Field(default_factory=list)
     open_world: OpenWorld = OpenWorld()

@@ -6,6 +6,7 @@ from torch.nn.functional import pad
 
 from onceseen_protocol.settings import Augmentation
 
+TURNS = 4
 _BRIGHTNESS = 63 / 255
 # Four pixels in 32, as is usual for CIFAR, and two in 28 for handwriting.
 _SIDES_PER_SHIFT = {"standard": 8, "shift": 14}
@@ -14,6 +15,12 @@ _SIDES_PER_SHIFT = {"standard": 8, "shift": 14}
 def as_images(pixels: Tensor) -> Tensor:
     """From uint8 [batch, height, width, 3] to floats from 0 to 1, channels last in memory."""
     return pixels.permute(0, 3, 1, 2).float() / 255
+
+
+def quarter_turns(images: Tensor) -> Tensor:
+    """All the images upright, then all turned once, twice and three times."""
+    turned = torch.cat([images.rot90(turn, (2, 3)) for turn in range(TURNS)])
+    return turned.contiguous(memory_format=torch.channels_last)
 
 
 def augmented(pixels: Tensor, kind: Augmentation) -> Tensor:

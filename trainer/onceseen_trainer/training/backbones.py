@@ -123,6 +123,8 @@ class Backbone(nn.Module):
         super().__init__()
         own = OWN.get(blueprint.architecture)
         self.grey = grey and own is not None
+        # Whether the features come from every stage of one of our convolutional networks.
+        self.every_depth = False
         channels = 1 if self.grey else 3
         self.mean = nn.Buffer(torch.tensor(blueprint.mean[:channels]).view(-1, 1, 1))
         self.std = nn.Buffer(torch.tensor(blueprint.std[:channels]).view(-1, 1, 1))
@@ -140,8 +142,39 @@ class Backbone(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if self.grey:
             images = images.mean(1, keepdim=True)
-        features: Tensor = self.layers((images - self.mean) / self.std)
+        images = (images - self.mean) / self.std
+        if self.every_depth and _has_stages(self.layers):
+            return _pooled_stages(self.layers, images)
+        features: Tensor = self.layers(images)
         return features
+
+
+def _has_stages(layers: nn.Module) -> bool:
+    return type(layers) is nn.Sequential and isinstance(layers[-2], nn.AdaptiveAvgPool2d)
+
+
+def _pooled_stages(layers: nn.Module, maps: Tensor) -> Tensor:
+    """The last map of each width, as the means of its top, bottom and middle, and its standard
+    deviation. None of the four changes in a mirror."""
+    by_width = {}
+    for layer in list(layers.children())[:-2]:
+        maps = layer(maps)
+        by_width[maps.shape[1]] = maps
+    pooled = []
+    for maps in by_width.values():
+        rows = torch.arange(side := maps.shape[2], device=maps.device) + 0.5
+        top, bottom = rows <= side / 2, rows >= side / 2
+        inner = (rows - side / 2).abs() <= max(side / 4, 0.5)
+        whole = torch.ones_like(top)
+        regions = torch.stack(
+            [top[:, None] & whole, bottom[:, None] & whole, inner[:, None] & inner]
+        )
+        weights = regions.flatten(1) / regions.flatten(1).float().sum(1, keepdim=True)
+        places = maps.flatten(2).mT.float()
+        offsets = places - places.mean(1, keepdim=True)
+        spread = ((offsets * offsets).mean(1, keepdim=True) + 1e-6).sqrt()
+        pooled.append(torch.cat([weights @ places, spread], 1))
+    return torch.cat(pooled, 2).flatten(1)
 
 
 def _avoid_crash(layer: nn.Conv2d) -> None:

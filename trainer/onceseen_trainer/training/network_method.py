@@ -1,8 +1,9 @@
 """What all methods that train a network share. docs/methods.md shows how to add one."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from onceseen_protocol.settings import LearningSettings
 from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.encoders.source import find_weights
 from onceseen_trainer.intake.preview import is_grey
+from onceseen_trainer.memory.regrouping import regrouped
 from onceseen_trainer.methods.interface import Batch, Groups, Tensors
 from onceseen_trainer.onnx_graphs import linear_head
 from onceseen_trainer.training.augmentation import as_images
@@ -26,16 +28,15 @@ from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.machine import Machine, explaining_memory_errors, reusing_memory
 from onceseen_trainer.training.network import Network, ServedEncoder
 from onceseen_trainer.training.recipe import Recipe
-from onceseen_trainer.training.regrouping import regrouped
 
 # Pretrained weights need only a nudge, while the head starts from nothing.
 _PRETRAINED_RATE_FACTOR = 0.1
 
+_Value = TypeVar("_Value")
+
 
 class NetworkMethod:
     """A subclass overrides `losses`, and whichever of the other hooks it needs."""
-
-    frozen = False
 
     paper = Recipe()
     tuned = Recipe()
@@ -45,6 +46,7 @@ class NetworkMethod:
     hidden: int | None = None
     bias = True
     unit_length = False
+    every_depth = False
 
     def __init__(self, settings: LearningSettings, tensors: Tensors) -> None:
         self.settings = settings
@@ -60,6 +62,10 @@ class NetworkMethod:
             self.network.grow_head(0, self.classes * self.outputs_per_class)
             self.network.load_state_dict(under_prefix(saved, "network."))
             self.network.eval()
+
+    @property
+    def frozen(self) -> bool:
+        return False
 
     # Hooks
 
@@ -89,10 +95,20 @@ class NetworkMethod:
         return self.machine.run(self.old_network.backbone, images)
 
     @torch.no_grad()
-    def features_of(self, images: Images) -> Tensor:
+    def features_of(self, images: Images, old: bool = False) -> Tensor:
         """Of every image, in order and without augmentation."""
         batches = images.batches(np.arange(len(images)), self.recipe.batch_size)
-        return torch.cat([self.features(as_images(pixels)) for pixels, _ in batches])
+        features = self.old_features if old else self.features
+        return torch.cat([features(as_images(pixels)) for pixels, _ in batches])
+
+    def keep_module(self, name: str, module: nn.Module) -> None:
+        self.memory |= {f"{name}.{key}": value for key, value in module.state_dict().items()}
+
+    def restore_module(self, name: str, module: nn.Module) -> None:
+        """As far as it was kept: a table of classes may have grown since."""
+        self.machine.place(module)
+        for key, kept in under_prefix(self.memory, f"{name}.").items():
+            module.state_dict()[key][tuple(map(slice, kept.shape))] = kept
 
     def cross_entropy(self, logits: Tensor, targets: Tensor, local: bool = False) -> Tensor:
         """A local softmax spans only this batch's classes, and so needs two of them."""
@@ -108,18 +124,19 @@ class NetworkMethod:
 
     # What the loop calls
 
-    def learn(self, batch: Batch) -> nn.Module:
+    def learn(self, batch: Batch) -> nn.Module | None:
         gpus = [0] if uses_gpu(batch.job.settings.device) else []
         with torch.random.fork_rng(gpus), reusing_memory(), explaining_memory_errors():
             images = self.begin(batch)
-            self.train(self.prepare(images))
+            self.has_moved = self.train(self.prepare(images))
             self.remember(images)
         self._batches += 1
         self.network.cpu()
         self.memory = {name: tensor.cpu() for name, tensor in self.memory.items()}
         # A Jetson's GPU shares its memory with the export and with an edge node.
         torch.cuda.empty_cache()
-        return copy.deepcopy(ServedEncoder(self.network, self.unit_length))
+        encoder = ServedEncoder(self.network, self.unit_length)
+        return copy.deepcopy(encoder) if self.has_moved else None
 
     def begin(self, batch: Batch) -> Images:
         self.machine = Machine.of(batch.job.settings)
@@ -152,21 +169,27 @@ class NetworkMethod:
             )
         return Images([(batch.pixels, batch.targets)], device)
 
-    def train(self, images: Images) -> None:
-        epochs = self.epochs_for(images, self.network.operations_per_image * self.views)
+    def train(self, images: Images) -> bool:
+        """Whether there was any epoch to train."""
+        if not (epochs := self.epochs_for(images, self.network.operations_per_image * self.views)):
+            return False
         rest = nn.ModuleList([self.network.neck, self.network.head, self.temporary])
         factor = _PRETRAINED_RATE_FACTOR if self.settings.pretrained else 1
         modules = [(self.network.backbone, factor), (rest, 1)]
         recipe = replace(self.recipe, epochs=epochs)
         with self.machine.compiling(self.network.backbone, self.old_network.backbone):
             self.engine.fit(self.settings.method, modules, images, self.losses, recipe)
+        return True
 
     @torch.no_grad()
     def scores(self, pixels: Pixels, embeddings: Floats) -> Floats:
-        weights, bias = self.served_head()
         own = ServedEncoder(self.network, self.unit_length)(torch.tensor(pixels))
-        scores: Floats = (own @ weights.T + bias).numpy()
-        return scores
+        return self.head_scores(own).numpy()
+
+    def head_scores(self, embeddings: Tensor) -> Tensor:
+        """A head that is not linear overrides this and `export_head`."""
+        weights, bias = self.served_head()
+        return embeddings @ weights.T + bias
 
     def regroup(self, groups: Groups, images: Sequence[int]) -> None:
         weights = regrouped(self.network.state_dict(), groups, images)
@@ -193,6 +216,7 @@ class NetworkMethod:
         assert side
         weights = find_weights(name) if pretrained else None
         backbone = Backbone(self._blueprint, side, bool(self.settings.grey), weights)
+        backbone.every_depth = self.every_depth
         return Network(backbone, side, self.hidden, self.bias)
 
     def _recipe(self) -> Recipe:
@@ -214,5 +238,5 @@ def _has_colour(batch: Batch) -> bool:
     return not all(is_grey(batch.pixels[[first]][0]) for first in firsts.tolist())
 
 
-def under_prefix(saved: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+def under_prefix(saved: Mapping[str, _Value], prefix: str) -> dict[str, _Value]:
     return {name.removeprefix(prefix): t for name, t in saved.items() if name.startswith(prefix)}

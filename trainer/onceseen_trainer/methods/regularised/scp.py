@@ -3,7 +3,7 @@
 import torch
 from torch.nn.functional import normalize
 
-from onceseen_trainer.methods.ewc import Ewc
+from onceseen_trainer.methods.regularised.ewc import Ewc
 from onceseen_trainer.training.augmentation import as_images
 from onceseen_trainer.training.images import Images
 

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from onceseen_trainer.training.class_statistics import add_statistics, by_class, pooled_discriminant
+from onceseen_trainer.memory.class_statistics import add_statistics, by_class, pooled_discriminant
+from onceseen_trainer.training.augmentation import TURNS, quarter_turns
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.losses import feature_drift
@@ -22,7 +23,6 @@ from onceseen_trainer.training.recipe import Recipe
 TEMPERATURE = 0.1
 PROTOTYPE_WEIGHT = 10
 DRIFT_WEIGHT = 10
-TURNS = 4
 
 
 class Pass(NetworkMethod):
@@ -32,23 +32,25 @@ class Pass(NetworkMethod):
     views = TURNS
 
     def losses(self, step: Step) -> Terms:
-        count, device = len(step.targets), step.targets.device
-        turned = torch.cat([step.images.rot90(turn, (2, 3)) for turn in range(TURNS)])
-        turned = turned.contiguous(memory_format=torch.channels_last)
+        turned = quarter_turns(step.images)
         labels = torch.cat([TURNS * step.targets + turn for turn in range(TURNS)])
         features = self.features(turned)
         terms = {"classes": cross_entropy(self.network.logits(features) / TEMPERATURE, labels)}
         if self.old_classes:
-            old = torch.randint(self.old_classes, [self.recipe.batch_size], device=device)
-            means = self.memory["means"][old]
-            logits = self.network.logits(means + self.memory["radius"] * torch.randn_like(means))
-            terms["prototypes"] = PROTOTYPE_WEIGHT * cross_entropy(
-                logits / TEMPERATURE, TURNS * old
-            )
-            terms["drift"] = DRIFT_WEIGHT * feature_drift(
-                features, self.old_features(turned), count
-            )
+            terms |= self.against_forgetting(step, self.old_features(turned), features)
         return terms
+
+    def against_forgetting(self, step: Step, before: Tensor, after: Tensor) -> Terms:
+        return {
+            "prototypes": self.rehearsal(self.memory["means"]),
+            "drift": DRIFT_WEIGHT * feature_drift(after, before, len(step.targets)),
+        }
+
+    def rehearsal(self, old_means: Tensor) -> Tensor:
+        old = torch.randint(self.old_classes, [self.recipe.batch_size], device=old_means.device)
+        means = old_means[old]
+        logits = self.network.logits(means + self.memory["radius"] * torch.randn_like(means))
+        return PROTOTYPE_WEIGHT * cross_entropy(logits / TEMPERATURE, TURNS * old)
 
     def remember(self, images: Images) -> None:
         features = self.features_of(images)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from onceseen_trainer.methods.finetune import Finetune
 from onceseen_trainer.methods.interface import Targets
+from onceseen_trainer.methods.references.finetune import Finetune
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 

@@ -57,12 +57,13 @@ class Autoencoder(nn.Module):
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum(1).mean() / 2
         return mean + torch.randn_like(mean) * (log_variance / 2).exp(), divergence
 
-    def losses(self, images: Tensor, targets: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The error and the divergence, each per image. Told the classes, it measures the error by
-        cross-entropy, which trains faster than the paper's squares."""
+    def losses(
+        self, images: Tensor, targets: Tensor | None = None, squares: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The error and the divergence, per image. Cross-entropy trains faster than squares."""
         latents, divergence = self.encode(images, targets)
         logits, images = self.decode(latents, targets), self._as_drawn(images)
-        if targets is None:
+        if squares:
             error = (logits.sigmoid() - images).square().sum()
         else:
             error = binary_cross_entropy_with_logits(logits, images, reduction="sum")

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
-from onceseen_trainer.methods.joint import Joint
-from onceseen_trainer.training.class_statistics import by_class
+from onceseen_trainer.memory.class_statistics import by_class
+from onceseen_trainer.methods.references.joint import Joint
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.losses import distillation

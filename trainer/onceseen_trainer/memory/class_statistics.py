@@ -57,14 +57,28 @@ def add_statistics(
             memory["scatter"] += scatter
 
 
-def pooled_discriminant(memory: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-    return discriminant(memory["means"], memory["scatter"] / memory["counts"].sum())
+def draws(memory: dict[str, Tensor], each: int) -> Tensor:
+    """Features from every class's Gaussian, as [class, draw, feature]."""
+    means, covariances = memory["means"], memory["covariances"]
+    # A class of few images has a singular covariance, which rounding may push below zero.
+    floors = 1e-5 + 1e-4 * covariances.diagonal(dim1=1, dim2=2).amax(1)
+    identity = torch.eye(means.shape[1], device=means.device)
+    roots: Tensor = torch.linalg.cholesky(covariances + floors[:, None, None] * identity)
+    return means[:, None] + torch.randn_like(means[:, None].expand(-1, each, -1)) @ roots.mT
 
 
-def discriminant(means: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
+def pooled_discriminant(
+    memory: dict[str, Tensor], shrinkage: float = SHRINKAGE
+) -> tuple[Tensor, Tensor]:
+    return discriminant(memory["means"], memory["scatter"] / memory["counts"].sum(), shrinkage)
+
+
+def discriminant(
+    means: Tensor, covariance: Tensor, shrinkage: float = SHRINKAGE
+) -> tuple[Tensor, Tensor]:
     """The best linear head for Gaussian classes that share a covariance, as weights and biases."""
     variance = covariance.trace().clamp(min=1e-6) / len(covariance)
-    shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * variance * torch.eye(len(covariance))
+    shrunk = (1 - shrinkage) * covariance + shrinkage * variance * torch.eye(len(covariance))
     centre = means.mean(0)
     weights = torch.linalg.solve(shrunk, (means - centre).T).T
     return weights, -(weights * (means + centre)).sum(1) / 2

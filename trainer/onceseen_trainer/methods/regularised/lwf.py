@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from onceseen_trainer.methods.finetune import Finetune
+from onceseen_trainer.methods.references.finetune import Finetune
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.losses import distillation
 

@@ -14,12 +14,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot, pad
 
 from onceseen_protocol.settings import LearningSettings
+from onceseen_trainer.memory.class_statistics import add_statistics, pooled_discriminant
+from onceseen_trainer.memory.importance import Anchors
 from onceseen_trainer.methods.interface import Tensors
 from onceseen_trainer.training.augmentation import as_images
-from onceseen_trainer.training.class_statistics import add_statistics, pooled_discriminant
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
-from onceseen_trainer.training.importance import Anchors
 from onceseen_trainer.training.network_method import NetworkMethod
 from onceseen_trainer.training.recipe import Recipe
 

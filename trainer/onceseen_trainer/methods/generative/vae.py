@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from onceseen_protocol.images import Pixels
+from onceseen_trainer.memory.class_statistics import by_class, grown
+from onceseen_trainer.methods.generative.autoencoder import LATENTS, Autoencoder, as_pixels
 from onceseen_trainer.methods.interface import Targets
-from onceseen_trainer.training.autoencoder import LATENTS, Autoencoder, as_pixels
-from onceseen_trainer.training.class_statistics import by_class, grown
 from onceseen_trainer.training.engine import Losses, Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.losses import with_margin
@@ -48,7 +48,7 @@ class Vae(NetworkMethod):
 
     def remember(self, images: Images) -> None:
         def losses(step: Step) -> Terms:
-            error, divergence = self.autoencoder.losses(step.images)
+            error, divergence = self.autoencoder.losses(step.images, squares=True)
             return {"error": error, "divergence": divergence}
 
         self.fit_autoencoder(self.mixture, losses, _AUTOENCODER)
@@ -109,15 +109,12 @@ class Vae(NetworkMethod):
         side, grey = self.settings.image_size, bool(self.settings.grey)
         assert side
         autoencoder = Autoencoder(side, grey, self.settings.vae_convolutional, classes)
-        self.machine.place(autoencoder)
-        for name, weight in autoencoder.state_dict().items():
-            if (kept := self.memory.get(f"autoencoder.{name}")) is not None:
-                weight[: len(kept)] = kept
+        self.restore_module("autoencoder", autoencoder)
         return autoencoder
 
     def keep(self, images: Images) -> None:
         """A class that could not be generated keeps its last mean and distances."""
-        self.memory |= {f"autoencoder.{k}": v for k, v in self.autoencoder.state_dict().items()}
+        self.keep_module("autoencoder", self.autoencoder)
         features = self.features_of(images)
         for name, width in {"means": self.network.width, "distances": 2}.items():
             self.memory[name] = grown(self.memory.get(name), features, self.classes, width)

@@ -16,11 +16,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from onceseen_trainer.memory.class_statistics import add_statistics
+from onceseen_trainer.methods.generative.autoencoder import LATENTS
+from onceseen_trainer.methods.generative.vae import DRAWN_AT_ONCE, Vae
 from onceseen_trainer.methods.interface import Targets
-from onceseen_trainer.methods.vae import DRAWN_AT_ONCE, Vae
 from onceseen_trainer.training.augmentation import as_images
-from onceseen_trainer.training.autoencoder import LATENTS
-from onceseen_trainer.training.class_statistics import add_statistics
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.network_method import under_prefix

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor, nn
 
-from onceseen_trainer.training.class_statistics import grown
+from onceseen_trainer.memory.class_statistics import grown
 
 _PREFIX = "importance."
 

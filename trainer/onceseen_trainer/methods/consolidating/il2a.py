@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from onceseen_trainer.training.class_statistics import add_statistics, discriminant
+from onceseen_trainer.memory.class_statistics import add_statistics, discriminant
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.losses import feature_drift

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from onceseen_trainer.methods.finetune import Finetune
+from onceseen_trainer.memory.importance import Anchors
+from onceseen_trainer.methods.references.finetune import Finetune
 from onceseen_trainer.training.augmentation import as_images
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
-from onceseen_trainer.training.importance import Anchors
 
-_FISHER_IMAGES = 200
+_SAMPLED_IMAGES = 200
 
 
 class Ewc(Finetune):
@@ -32,11 +32,20 @@ class Ewc(Finetune):
 
     def remember(self, images: Images) -> None:
         fisher = self.anchors.mean_gradient(self._log_likelihoods(images), torch.square)
-        # FACIL's way to merge tasks.
-        self.anchors.keep(fisher, lambda old, new: (old + new) / 2)
+        self.anchors.keep(fisher, halfway)
+
+    def sampled_logits(self, images: Images) -> Iterator[Tensor]:
+        """One image at a time, since the mean gradient of several is far smaller."""
+        for pixels, _ in images.batches(torch.randperm(len(images))[:_SAMPLED_IMAGES].numpy(), 1):
+            yield self.network.logits(self.features(as_images(pixels)))[0]
 
     def _log_likelihoods(self, images: Images) -> Iterator[Tensor]:
-        """One image at a time, under a label drawn from the network's own answer."""
-        for pixels, _ in images.batches(torch.randperm(len(images))[:_FISHER_IMAGES].numpy(), 1):
-            likelihoods = self.network.logits(self.features(as_images(pixels)))[0].log_softmax(0)
+        """Under a label drawn from the network's own answer."""
+        for logits in self.sampled_logits(images):
+            likelihoods = logits.log_softmax(0)
             yield likelihoods[likelihoods.detach().exp().multinomial(1)].sum()
+
+
+def halfway(old: Tensor, new: Tensor) -> Tensor:
+    """FACIL's way to merge the importance of two tasks."""
+    return (old + new) / 2

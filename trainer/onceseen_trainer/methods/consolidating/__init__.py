@@ -1,0 +1,1 @@
+"""The backbone goes on learning, held near its old features. Old classes live on as statistics."""

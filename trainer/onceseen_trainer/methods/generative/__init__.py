@@ -1,0 +1,1 @@
+"""Old classes are rehearsed as generated images."""

@@ -1,0 +1,1 @@
+"""Heads on a pretrained encoder that does not move. None needs torch."""

@@ -1,0 +1,1 @@
+"""The floor and the ceilings that other methods are measured between."""
