@@ -40,6 +40,7 @@ Preset = Literal["fast", "balanced", "accurate", "centred"]
 Optimizer = Literal["adam", "sgd"]
 Schedule = Literal["cosine", "steps", "constant"]
 Augmentation = Literal["standard", "shift", "none"]
+CarryPart = Literal["depths", "mirrors", "shares", "holding", "carrying", "covariance"]
 
 
 def _fit_for_a_header(token: SecretStr) -> SecretStr:
@@ -112,7 +113,7 @@ class LearningSettings(BaseModel):
     vae_selection: bool | None = None
     vae_convolutional: bool = False
     exemplars: Count = 2000
-    carry_without: Literal["depths", "shares", "holding", "carrying", "covariance"] | None = None
+    carry_without: CarryPart | None = None
 
     @field_validator("method", "preset", "log_format", "device", mode="before", check_fields=False)
     @classmethod

@@ -20,7 +20,8 @@ def replay(source, out="out", method="nearest-mean", seeds=(1993,), settings=(),
 
 def figures(run):
     """All of a run that does not depend on the clock."""
-    return run.model_dump(exclude={"finished_at": True, "tasks": {"__all__": {"seconds"}}})
+    times = {"__all__": {"seconds", "learning_seconds"}}
+    return run.model_dump(exclude={"finished_at": True, "tasks": times})
 
 
 def history(*tasks):

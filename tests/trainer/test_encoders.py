@@ -18,6 +18,7 @@ from onceseen_protocol.models.store import FolderStore, file_name, read_pointer,
 from tests.support.manual import example
 from tests.support.photos import encoded, noise, sealed_digits, teach
 from tests.support.processes import predictions, run
+from tests.support.scratches import write_station
 from tests.support.video import write_video
 
 CLASSES = ["Avocado", "Banana", "Bravo-Apple-Juice", "Granny-Smith", "Kiwi", "Lemon", "Lime"]
@@ -122,3 +123,18 @@ def test_a_folder_with_the_wrong_weights_is_refused(tiny_encoder, home, tmp_path
     with pytest.raises(OnceseenError, match="neither a DINOv2 model nor a timm model"):
         teach(home, [], encoder=str(folder))
     assert teach(home, []).version == 1
+
+
+def test_inspection_finds_a_scratch_that_it_was_taught_elsewhere(groceries, home, tmp_path):
+    photos = [min(groceries.glob(f"train/{name}/*")) for name in ("Kiwi", "Oatly-Oat-Milk")]
+    station = write_station(tmp_path / "station", photos, seed=2, good=24, bad=6, tests=10)
+    settings = {"method": "inspection", "encoder": "facebook/dinov2-small"}
+    assert onceseen.learn(station, home, classes_per_batch=2, **settings).accuracy >= 0.8
+    with pytest.raises(OnceseenError, match="Leave out preset"):
+        onceseen.learn(station, "other", preset="fast", **settings)
+
+
+def test_the_centred_preset_tells_groceries_apart(groceries, home):
+    status = onceseen.learn(groceries, home, encoder="facebook/dinov2-small", preset="centred")
+    assert status.encoder == "facebook/dinov2-small, centred"
+    assert status.accuracy >= 0.85

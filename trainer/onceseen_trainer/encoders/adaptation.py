@@ -23,7 +23,7 @@ from onceseen_trainer.training.machine import Machine, explaining_memory_errors,
 from onceseen_trainer.training.recipe import Recipe
 
 RECIPE = Recipe(batch_size=16, learning_rate=3e-3, weight_decay=0, freeze_norm=True)
-_IMAGES_SHOWN = {False: 600, True: 20_000}
+_IMAGES_SHOWN = {False: 300, True: 20_000}
 _MOST_EPOCHS = 20
 _LOGIT_SCALE = 10
 _IMAGES_PER_MEAN = 4

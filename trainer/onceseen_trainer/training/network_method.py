@@ -95,11 +95,12 @@ class NetworkMethod:
         return self.machine.run(self.old_network.backbone, images)
 
     @torch.no_grad()
-    def features_of(self, images: Images, old: bool = False) -> Tensor:
-        """Of every image, in order and without augmentation."""
+    def features_of(self, images: Images, old: bool = False, mirrored: bool = False) -> Tensor:
+        """Of every image, in order and without random augmentation."""
         batches = images.batches(np.arange(len(images)), self.recipe.batch_size)
         features = self.old_features if old else self.features
-        return torch.cat([features(as_images(pixels)) for pixels, _ in batches])
+        seen = (pixels.flip(2) if mirrored else pixels for pixels, _ in batches)
+        return torch.cat([features(as_images(pixels)) for pixels in seen])
 
     def keep_module(self, name: str, module: nn.Module) -> None:
         self.memory |= {f"{name}.{key}": value for key, value in module.state_dict().items()}

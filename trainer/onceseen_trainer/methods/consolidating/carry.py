@@ -1,10 +1,12 @@
 """Carry, our own recipe for learning from scratch. docs/methods.md gives what each part is worth.
 
-Old classes are Gaussians over features from every depth of the backbone. A batch trains for as long
-as its share of all images so far, with the features held near the old ones. Then the Gaussians are
-carried across to the new features by a linear map, and the head is worked out from them.
+Old classes are Gaussians over features from every depth of the backbone, of each image and its
+mirror image. A batch trains for as long as its share of all images so far, with the features held
+near the old ones. Then the Gaussians are carried across to the new features by a linear map, and
+the head is worked out from them.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -32,10 +34,12 @@ class Carry(NetworkMethod):
     def __init__(self, settings: LearningSettings, tensors: Tensors) -> None:
         self.without = settings.carry_without
         self.every_depth = self.without != "depths"
+        may_mirror = self.tuned.under(settings).augmentation == "standard"
+        self.sides = (False, True) if may_mirror and self.without != "mirrors" else (False,)
         super().__init__(settings, tensors)
 
     def epochs_for(self, images: Images, operations_per_image: float) -> int:
-        earlier = float(self.memory["counts"].sum()) if self.old_classes else 0
+        earlier = float(self.memory["counts"].sum()) / len(self.sides) if self.old_classes else 0
         share = 1 if self.without == "shares" else len(images) / (len(images) + earlier)
         epochs = max(round(share * super().epochs_for(images, operations_per_image)), 1)
         return epochs if share >= LEAST_SHARE else 0
@@ -52,12 +56,15 @@ class Carry(NetworkMethod):
         return terms
 
     def remember(self, images: Images) -> None:
-        after = self.features_of(images)
+        def features(old: bool) -> Tensor:
+            return torch.cat([self.features_of(images, old, side) for side in self.sides])
+
+        after, targets = features(old=False), np.tile(images.targets, len(self.sides))
         if self.old_classes and self.has_moved and self.without != "carrying":
-            matrix, offset = linear_drift(self.features_of(images, old=True), after, CAUTION)
+            matrix, offset = linear_drift(features(old=True), after, CAUTION)
             self.memory["means"] = self.memory["means"] @ matrix + offset
             self.memory["scatter"] = matrix.T @ self.memory["scatter"] @ matrix
-        add_statistics(self.memory, after, images.targets, self.classes, covariance="pooled")
+        add_statistics(self.memory, after, targets, self.classes, covariance="pooled")
 
     def served_head(self) -> tuple[Tensor, Tensor]:
         shrinkage = 1 if self.without == "covariance" else SHRINKAGE

@@ -14,7 +14,9 @@ _HIDDEN = 400
 class Autoencoder(nn.Module):
     """With `classes`, it learns an offset to its hidden layers for each class."""
 
-    def __init__(self, side: int, grey: bool, convolutional: bool, classes: int = 0) -> None:
+    def __init__(
+        self, side: int, grey: bool, convolutional: bool, classes: int = 0, deep: bool = False
+    ) -> None:
         super().__init__()
         self.side, self.channels = side, 1 if grey else 3
         if convolutional:
@@ -36,6 +38,9 @@ class Autoencoder(nn.Module):
             self.decoder = nn.Sequential(
                 nn.Linear(_HIDDEN, values), nn.Unflatten(1, (self.channels, side, side))
             )
+        if deep:
+            self.encoder.extend([nn.ReLU(), nn.Linear(_HIDDEN, _HIDDEN)])
+            self.decoder = nn.Sequential(nn.Linear(_HIDDEN, _HIDDEN), nn.ReLU(), *self.decoder)
         self.to_latent = nn.Linear(_HIDDEN, 2 * LATENTS)
         self.from_latent = nn.Linear(LATENTS, _HIDDEN)
         self.offsets = nn.Parameter(0.5 * torch.randn(classes, 2, _HIDDEN))

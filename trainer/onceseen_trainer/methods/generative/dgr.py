@@ -3,8 +3,9 @@
 In each step the old generator draws images, and the old classifier labels them. Both new networks
 learn from these and the real ones, weighted by the share of the classes that each stands for.
 
-Our version takes the old classifier's chances as labels, and not only its answer. Its classifier
-sees real images as the generator redraws them, or it would take every sharp image for a new class.
+Our version draws more than it needs, and keeps what the old classifier is sure of, evenly over the
+classes. Its classifier sees real images as the generator redraws them, or it would take every sharp
+image for a new class.
 """
 
 import copy
@@ -12,16 +13,17 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import (
-    cross_entropy,
-    pad,
-)
+from torch.nn.functional import cross_entropy
 
 from onceseen_trainer.methods.generative.autoencoder import LATENTS, Autoencoder
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.network_method import NetworkMethod
 from onceseen_trainer.training.recipe import Recipe
+
+CANDIDATES = 3
+SURENESS_POWER = 8
+ERROR_WEIGHT = 2
 
 
 class Dgr(NetworkMethod):
@@ -32,7 +34,7 @@ class Dgr(NetworkMethod):
     def prepare(self, images: Images) -> Images:
         side, grey = self.settings.image_size, bool(self.settings.grey)
         assert side
-        self.temporary["autoencoder"] = self.autoencoder = Autoencoder(side, grey, False)
+        self.temporary["autoencoder"] = self.autoencoder = Autoencoder(side, grey, False, deep=True)
         self.restore_module("autoencoder", self.autoencoder)
         self.old_autoencoder = copy.deepcopy(self.autoencoder).requires_grad_(False)
         return images
@@ -42,13 +44,23 @@ class Dgr(NetworkMethod):
         seen = step.images if self.is_paper else self._redrawn(step.images)
         terms = {"real": real_share * self._both_losses(step.images, seen, step.targets)}
         if self.old_classes:
-            latents = torch.randn(len(step.targets), LATENTS, device=step.targets.device)
-            drawn = self.old_autoencoder.decode(latents).sigmoid().expand(-1, 3, -1, -1)
-            old = self.old_network.logits(self.old_features(drawn))
-            chances = pad(old.softmax(1), (0, self.classes - self.old_classes))
-            labels = old.argmax(1) if self.is_paper else chances
+            drawn, labels = self.replayed(len(step.targets))
             terms["replayed"] = (1 - real_share) * self._both_losses(drawn, drawn, labels)
         return terms
+
+    @torch.no_grad()
+    def replayed(self, count: int) -> tuple[Tensor, Tensor]:
+        candidates = count * (1 if self.is_paper else CANDIDATES)
+        latents = torch.randn(candidates, LATENTS, device=self.present.device)
+        drawn = self.old_autoencoder.decode(latents).sigmoid().expand(-1, 3, -1, -1)
+        chances = self.old_network.logits(self.old_features(drawn)).softmax(1)
+        sureness, labels = chances.max(1)
+        if self.is_paper:
+            return drawn, labels
+        weights = sureness**SURENESS_POWER / chances.sum(0)[labels]
+        # A draw without replacement, by these weights.
+        kept = (weights / torch.empty_like(weights).exponential_()).topk(count).indices
+        return drawn[kept], labels[kept]
 
     @torch.no_grad()
     def _redrawn(self, images: Tensor) -> Tensor:
@@ -59,7 +71,8 @@ class Dgr(NetworkMethod):
         """The generator learns the images, and the classifier what it has `seen` of them."""
         error, divergence = self.autoencoder.losses(images)
         logits = self.network.logits(self.features(seen))
-        return cross_entropy(logits, labels) + error + divergence
+        weight = 1 if self.is_paper else ERROR_WEIGHT
+        return cross_entropy(logits, labels) + weight * error + divergence
 
     def remember(self, images: Images) -> None:
         self.keep_module("autoencoder", self.autoencoder)

@@ -1,0 +1,73 @@
+"""What is run. A study is one cutting of one data set, and the methods that replay it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from onceseen_protocol.settings import CarryPart
+from onceseen_trainer.methods import METHODS
+
+Flags = dict[str, object]
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+SEEDS = (1993, 1994, 1995)
+FROM_SCRATCH = [name for name, method in METHODS.items() if method.trains_network]
+
+_HALF_BASE: Flags = {"base": 50, "tasks": 10}
+_EQUAL_TASKS: Flags = {"tasks": 10}
+_SAMPLED: Flags = {"images_per_class": 100, "test_images_per_class": 50}
+_ON_A_CPU = _SAMPLED | {"config": CONFIGS / "cifar-on-a-cpu.toml"}
+_ON_A_GPU: Flags = {"config": CONFIGS / "cifar-on-a-gpu.toml"}
+
+
+@dataclass(frozen=True)
+class Study:
+    data: str
+    flags: Flags
+    # Each is one replay: a method, or several that share an encoder, and further settings.
+    entrants: list[Flags]
+    seeds: tuple[int, ...] = SEEDS[:1]
+    needs_gpu: bool = False
+
+
+def _each(*methods: str, **settings: object) -> list[Flags]:
+    return [{"method": method, **settings} for method in methods]
+
+
+def _for_epochs(**epochs: int) -> list[Flags]:
+    return [{"method": method, "epochs": count} for method, count in epochs.items()]
+
+
+STUDIES = {
+    "half-base": Study("cifar100", _HALF_BASE | _ON_A_CPU, _each(*FROM_SCRATCH)),
+    "pretrained": Study(
+        "cifar100",
+        _HALF_BASE | _SAMPLED,
+        _each("prototype,ranpac,nearest-mean,linear", preset="fast"),
+    ),
+    # The epochs give each rival at least the time that carry takes.
+    "race-half-base": Study(
+        "cifar100", _HALF_BASE | _ON_A_CPU, _for_epochs(carry=6, acil=8, fecam=8), SEEDS
+    ),
+    "race-equal": Study(
+        "cifar100", _EQUAL_TASKS | _ON_A_CPU, _for_epochs(carry=12, acil=60, fecam=60), SEEDS
+    ),
+    "ablation": Study(
+        "cifar100",
+        _EQUAL_TASKS | _ON_A_CPU,
+        [{"method": "carry", "epochs": 12, "carry_without": part} for part in get_args(CarryPart)],
+    ),
+    "mnist": Study(
+        "mnist",
+        {"tasks": 5, "order": "natural", "backbone": "dense", "augmentation": "none"},
+        _each("dgr", epochs=8) + _each("si", "mas", "ewc", "finetune", epochs=2),
+    ),
+    "gpu-ours-half-base": Study("cifar100", _HALF_BASE | _ON_A_GPU, _each("carry"), needs_gpu=True),
+    "gpu-ours-equal": Study("cifar100", _EQUAL_TASKS | _ON_A_GPU, _each("carry"), needs_gpu=True),
+    "gpu-half-base": Study(
+        "cifar100",
+        _HALF_BASE | _ON_A_GPU,
+        _each(*(name for name in FROM_SCRATCH if name != "carry"), variant="paper"),
+        needs_gpu=True,
+    ),
+}

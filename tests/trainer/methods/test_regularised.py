@@ -1,0 +1,82 @@
+"""The methods that hold weights or outputs."""
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+
+from onceseen_trainer.methods.references.icarl import herd
+from onceseen_trainer.training.augmentation import as_images
+from tests.support.lessons import Pupil, examples
+from tests.support.mechanisms import close, held_change, images_of, logits_of, second_batch
+
+
+def test_ewc_holds_weights_by_their_fisher_information():
+    pupil = Pupil(method="ewc", penalty=6, epochs=1, learning_rate=1e-4).learn([0, 1], range(100))
+    likelihoods = torch.tensor(pupil.scores(examples([0, 1], range(100))[0])).softmax(1)
+    fisher_of_bias = (likelihoods * (1 - likelihoods)).mean(0)
+    torch.testing.assert_close(
+        pupil.method.memory["importance.head.bias"], fisher_of_bias, rtol=0.1, atol=0
+    )
+    terms = pupil.method.losses(pupil.about_to_learn([2, 3]))
+    assert close(terms["held_weights"], 3 * held_change(pupil.method))
+
+
+def test_scp_holds_weights_by_their_pull_on_the_mean_output():
+    method, _, terms = second_batch("scp", penalty=6, batch_size=64)
+    images = as_images(torch.tensor(examples([0, 1], range(32))[0]))
+    pull = method.old_network.backbone(images).mean(0).square().expand(2, -1) / 2
+    torch.testing.assert_close(method.memory["importance.head.weight"], pull)
+    assert close(terms["held_weights"], 3 * held_change(method))
+
+
+@pytest.mark.parametrize(("name", "weight", "first"), [("lwf", 3, 2), ("icarl", 1, 0)])
+def test_old_outputs_are_distilled_at_temperature_two(name, weight, first):
+    method, step, terms = second_batch(name, variant="paper")
+    new, old = (logits_of(network, step.images) for network in (method.network, method.old_network))
+    expected = -((old / 2).softmax(1) * (new[:, :2] / 2).log_softmax(1)).sum(1).mean()
+    assert close(terms["distillation"], weight * expected)
+    assert close(terms["classes"], cross_entropy(new[:, first:], step.targets - first))
+
+
+def test_herding_keeps_the_mean_and_icarl_keeps_to_its_budget():
+    assert herd(torch.tensor([[-10.0], [1], [9], [-2], [2]]), 3) == [1, 3, 4]
+    memory = Pupil(method="icarl", exemplars=12).learn([0, 1]).learn([2, 3]).method.memory
+    assert memory["targets"].bincount().tolist() == [3, 3, 3, 3]
+
+
+def test_si_credits_each_weight_with_the_loss_that_its_steps_removed(monkeypatch):
+    pupil = Pupil(method="si", penalty=6)
+    method, starts, gradients = pupil.method, [], []
+
+    def watch(step, losses=type(pupil.method).losses):
+        bias = method.network.head.bias
+        loss = cross_entropy(logits_of(method.network, step.images), step.targets)
+        starts.append(bias.detach().clone())
+        gradients.append(torch.autograd.grad(loss, bias)[0])
+        return losses(method, step)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(method, "losses", watch)
+        pupil.learn([0, 1])
+    path = torch.stack([*starts, method.network.head.bias.detach()])
+    removed = -(torch.stack(gradients) * path.diff(dim=0)).sum(0)
+    expected = (removed / ((path[-1] - path[0]).square() + 0.1)).clamp(min=0)
+    assert expected.any()
+    torch.testing.assert_close(method.memory["importance.head.bias"], expected, atol=0, rtol=1e-3)
+    terms = method.losses(pupil.about_to_learn([2, 3]))
+    assert close(terms["held_weights"], 3 * held_change(method))
+
+
+def test_mas_holds_weights_by_their_pull_on_each_outputs_squared_length():
+    method, _, terms = second_batch("mas", penalty=6)
+    pull = 2 * logits_of(method.old_network, images_of([0, 1])).abs().mean(0)
+    torch.testing.assert_close(method.memory["importance.head.bias"], pull)
+    assert close(terms["held_weights"], 3 * held_change(method))
+
+
+def test_lwf_mc_is_one_yes_or_no_for_each_class():
+    method, step, terms = second_batch("lwf-mc", variant="paper")
+    new, old = (logits_of(n, step.images).sigmoid() for n in (method.network, method.old_network))
+    targets = torch.cat([old, torch.eye(2)[step.targets - 2]], 1)
+    errors = -(targets * new.log() + (1 - targets) * (1 - new).log())
+    assert close(sum(terms.values()), errors.sum(1).mean())
