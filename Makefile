@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-gpu lint benchmark benchmark-gpu test-tools
+.PHONY: demo test test-gpu lint benchmark benchmark-gpu results test-tools
 
 demo: $(VENV)/.trainer
 	@$(BIN)/onceseen demo $${FOLDER:+"$$FOLDER"}
@@ -25,6 +25,9 @@ benchmark: $(VENV)/.dev test-tools
 
 benchmark-gpu: $(VENV)/.dev
 	ONCESEEN_DEVICE=cuda $(BIN)/python -m benchmarks training-speed
+
+results: $(VENV)/.trainer
+	$(BIN)/python -m benchmarks.field $(STUDIES)
 
 test-tools:
 	@sh tests/install-tools.sh

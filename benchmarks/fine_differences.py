@@ -1,10 +1,14 @@
 """Telling look-alikes apart: products by adaptation and pooling, and parts by a scratch."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.clients import Client, in_turns
 from benchmarks.row import Row
+from benchmarks.serving import node, some_photos
 from benchmarks.shop import Shop, accuracy_of, ask
 from tests.support.processes import run
 from tests.support.scratches import write_station
@@ -13,17 +17,19 @@ from tests.support.scratches import write_station
 _PARTS = slice(12, None, 12)
 
 
-def _test_accuracy(shop: Shop, name: str, *flags: object) -> Row:
-    home = shop.folder()
-    run("learn", shop.train, "--home", home, "--classes-per-batch", 9, *flags)
-    answers = ask(home, shop.test)
-    accuracy, untuned = (accuracy_of(answers, each) for each in (answers, shop.untuned_photos()))
-    return Row(name, f"{accuracy:.1%}, and {untuned:.1%} untuned", "84%", untuned >= 0.84)
-
-
 def adaptation(shop: Shop) -> Iterator[Row]:
-    yield _test_accuracy(shop, "centred", "--preset", "centred")
-    yield _test_accuracy(shop, "centred, adapted to nine classes", "--preset", "centred", "--adapt")
+    homes = {"centred": shop.folder(), "centred, adapted to the first nine classes": shop.folder()}
+    for (name, home), more in zip(homes.items(), ([], ["--adapt"]), strict=True):
+        flags = "--classes-per-batch", 9, "--preset", "centred", *more
+        run("learn", shop.train, "--home", home, *flags)
+        answers = ask(home, shop.test)
+        whole, untuned = (accuracy_of(answers, each) for each in (answers, shop.untuned_photos()))
+        yield Row(name, f"{whole:.1%}, and {untuned:.1%} untuned", "84%", untuned >= 0.84)
+    photos = some_photos(shop, 10)
+    with ExitStack() as stack:
+        clients = [Client(stack.enter_context(node(shop, home)).url) for home in homes.values()]
+        before, after = in_turns(*(partial(each.latency, photos) for each in clients), turns=11)
+    yield Row("One request, adapted against not", f"{after / before:.2f} times")
 
 
 def scratches(shop: Shop) -> Iterator[Row]:
@@ -41,5 +47,5 @@ def scratches(shop: Shop) -> Iterator[Row]:
         )
         yield Row(
             f"{method} on {len(photos)} parts, each taught from 80 good and 8 scratched photos",
-            f"balanced accuracy {fmean([good, bad]):.1%}: {good:.1%} of good, {bad:.1%} of scratched",
+            f"balanced {fmean([good, bad]):.1%}: {good:.1%} of good, {bad:.1%} of scratched",
         )

@@ -90,7 +90,7 @@ def test_links_lead_somewhere(path):
 
 
 def test_the_example_of_a_new_method_learns():
-    exec(example("methods", "python"), names := {})
+    exec(example("training", "python"), names := {})
     pupil = Pupil(method="finetune")
     pupil.method = names["Steady"](pupil.settings, {})
     assert pupil.learn([0, 1]).learn([2, 3]).accuracy([2, 3]) > 0.7
@@ -100,7 +100,8 @@ def test_the_example_of_a_new_method_learns():
 def test_a_config_file_replays(path, digits):
     method = load_settings(path).method if "paper" in path.name else "pass"
     few = {"tasks": 1, "images_per_class": 1, "test_images_per_class": 1}
-    runs = replay(digits, method=method, seeds=[1], settings={"config": path, "epochs": 1}, **few)
+    brief = {"config": path, "epochs": 1, "device": "cpu"}
+    runs = replay(digits, method=method, seeds=[1], settings=brief, **few)
     assert [run.method for run in runs] == method.split(",")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks.field.running import run_studies
 from benchmarks.field.stored import STORED
 from benchmarks.field.studies import STUDIES
+from benchmarks.field.tables import PAGES, with_tables
 
 
 def main() -> int:
@@ -28,6 +29,8 @@ def main() -> int:
         if not (path and path.exists()):
             parser.error(f"give --{name}, with the path of that data set")
     finished = run_studies(studies, data, STORED, given.scratch)
+    for page in PAGES:
+        page.write_text(with_tables(page.read_text(encoding="utf-8"), STORED), encoding="utf-8")
     return int(not finished)
 
 

@@ -60,7 +60,7 @@ STUDIES = {
     "mnist": Study(
         "mnist",
         {"tasks": 5, "order": "natural", "backbone": "dense", "augmentation": "none"},
-        _each("dgr", epochs=8) + _each("si", "mas", "ewc", "finetune", epochs=2),
+        _each("dgr", epochs=8) + _each("si", "mas", epochs=2),
     ),
     "gpu-ours-half-base": Study("cifar100", _HALF_BASE | _ON_A_GPU, _each("carry"), needs_gpu=True),
     "gpu-ours-equal": Study("cifar100", _EQUAL_TASKS | _ON_A_GPU, _each("carry"), needs_gpu=True),

@@ -11,7 +11,7 @@ from onceseen_protocol.text import printable
 stdout = Console(markup=False, highlight=False, emoji=False)
 
 _NAME_COLUMNS = ("Class", "Batch", "Method", "Mistaken for", "Most like")
-_WORD_COLUMNS = ("Probe", "Encoder", "Runs in", "What it does", "Advice")
+_WORD_COLUMNS = ("Probe", "Advice")
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str | int]]) -> None:

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import onceseen
 from onceseen.commands import app
+from onceseen_trainer.methods import METHODS
 from tests.support.photos import counts, digit, write_digits
 from tests.support.processes import error_line, free_port, predictions, run, server
 
@@ -112,3 +113,13 @@ def test_the_python_api_takes_bytes_paths_and_pillow_images(digits, home):
     assert [predictor.predict(image).label for image in forms] == ["one"] * 4
     with pytest.raises(onceseen.OnceseenError, match="not an image"):
         predictor.predict(b"junk")
+
+
+def test_methods_lists_what_each_keeps_and_costs_under_its_need_for_a_gpu():
+    sections = run("methods").stdout.split("\n\n")
+    for name, method in METHODS.items():
+        (section,) = (each for each in sections if f"\n  {name} " in each)
+        entry = "".join(section.partition(f"\n  {name} ")[2].splitlines()[:2])
+        assert all(fact in entry for fact in (method.keeps, method.cost, method.paper))
+        assert ("No GPU" in section) != method.trains_network
+        assert ("Only in replay" in section) == method.replay_only

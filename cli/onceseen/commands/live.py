@@ -11,13 +11,13 @@ from onceseen import api, options
 from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
 from onceseen.logs import write_log_as
+from onceseen.method_list import print_methods
 from onceseen.predicting import predict_files
 from onceseen.tables import print_history, print_status
-from onceseen.terminal import print_table, stdout
+from onceseen.terminal import stdout
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted
-from onceseen_trainer.methods import METHODS
 from onceseen_trainer.status import Status
 
 
@@ -239,19 +239,8 @@ def status(
 
 @app.command(epilog=examples("methods"))
 def methods() -> None:
-    """List the ways to learn."""
-    print_table(
-        ["Method", "Encoder", "Runs in", "What it does"],
-        (
-            [
-                name,
-                "trained" if m.trains_network else "frozen",
-                "replay" if m.replay_only else "all",
-                m.summary,
-            ]
-            for name, m in METHODS.items()
-        ),
-    )
+    """List the ways to learn: what each keeps and costs, and its paper."""
+    print_methods()
 
 
 def _report(status: Status) -> None:

@@ -2,12 +2,14 @@
 
 import itertools
 import math
+from typing import get_args
 
 import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cross_entropy, normalize
 
+from onceseen_protocol.settings import CarryPart
 from onceseen_trainer.methods.consolidating import il2a, sdc
 from onceseen_trainer.training.augmentation import as_images
 from tests.support.lessons import Pupil, examples
@@ -180,7 +182,9 @@ def test_sdc_takes_every_triplet():
 def test_old_means_follow_the_features(name):
     pupil = Pupil(method=name).learn([0, 1])
     method, left = pupil.method, pupil.method.memory["means"].clone()
-    lesson = method.prepare(method.begin(pupil.batch(*examples([2, 3], range(32)))))
+    # New classes that look like the old, since drift is known only where there are images.
+    pixels, targets = examples([0, 1], range(32, 64))
+    lesson = method.prepare(method.begin(pupil.batch(pixels, targets + 2)))
     with torch.no_grad():
         list(method.network.backbone.parameters())[-1] += 0.2
         method.has_moved = True
@@ -226,10 +230,10 @@ def test_carry_trains_a_batch_by_its_share_and_a_small_one_not_at_all():
     assert pupil.accuracy([4]) > 0.7
 
 
-@pytest.mark.parametrize("part", ["depths", "shares", "holding", "carrying", "covariance"])
+@pytest.mark.parametrize("part", get_args(CarryPart))
 def test_each_part_of_carry_has_a_switch(part):
     def head(**settings):
-        pupil = Pupil(method="carry", backbone="small-cnn", epochs=2, **settings)
+        pupil = Pupil(method="carry", backbone="small-cnn", augmentation="standard", **settings)
         return pupil.learn([0, 1], range(8)).learn([2, 3], range(8)).method.export_head()
 
     assert head(carry_without=part) != head() == head()

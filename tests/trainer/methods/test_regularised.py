@@ -48,12 +48,12 @@ def test_si_credits_each_weight_with_the_loss_that_its_steps_removed(monkeypatch
     pupil = Pupil(method="si", penalty=6)
     method, starts, gradients = pupil.method, [], []
 
-    def watch(step, losses=type(pupil.method).losses):
+    def watch(step):
         bias = method.network.head.bias
         loss = cross_entropy(logits_of(method.network, step.images), step.targets)
         starts.append(bias.detach().clone())
         gradients.append(torch.autograd.grad(loss, bias)[0])
-        return losses(method, step)
+        return type(method).losses(method, step)
 
     with monkeypatch.context() as patch:
         patch.setattr(method, "losses", watch)

@@ -1,0 +1,58 @@
+"""The studies behind the docs' tables."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.field.running import lacking, run_studies
+from benchmarks.field.stored import STORED, stored_runs
+from benchmarks.field.studies import STUDIES
+from benchmarks.field.tables import PAGES, with_tables
+from onceseen_protocol.settings import load_settings
+from onceseen_trainer.home.setup import check_settings
+from tests.support.lessons import examples
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_docs_show_the_stored_runs(page):
+    text = page.read_text()
+    emptied = re.sub(r"(<!-- table: \w+ -->).*?(<!-- end)", r"\1\2", text, flags=re.S)
+    assert emptied != text
+    assert with_tables(emptied, STORED) == text
+
+
+@pytest.mark.parametrize("name", [name for name in STUDIES if not STUDIES[name].needs_gpu])
+def test_a_study_for_a_cpu_is_stored_whole(name):
+    assert list(lacking(STUDIES[name], STORED / name)) == []
+
+
+def test_every_method_takes_the_settings_for_a_gpu():
+    study = STUDIES["gpu-half-base"]
+    for entrant in study.entrants:
+        settings = load_settings(study.flags["config"], device="cpu", **entrant)
+        check_settings(None, settings)
+        assert (settings.backbone, settings.variant) == ("cifar-resnet18", "paper")
+
+
+def test_a_study_for_a_gpu_runs_once_and_fills_its_cell():
+    pixels, targets = examples(range(4))
+    splits = {"train": slice(None, None, 2), "test": slice(1, None, 2)}
+    arrays = {"x": pixels, "y": targets}
+    np.savez("few.npz", **{f"{k}_{s}": v[splits[s]] for k, v in arrays.items() for s in splits})
+    study = STUDIES["gpu-ours-equal"]
+    smaller = {"tasks": 2, "epochs": 1, "device": "cpu", "backbone": "small-cnn"}
+    studies = {"gpu-ours-equal": replace(study, flags=study.flags | smaller)}
+    Path("stored").mkdir()
+    Path("stored/race-equal").symlink_to(STORED / "race-equal")
+    page = "<!-- table: race --><!-- end -->"
+    assert "not run" in with_tables(page, Path("stored"))
+
+    for _ in range(2):
+        assert run_studies(studies, {"cifar100": Path("few.npz")}, Path("stored"), Path("scratch"))
+    (run,) = stored_runs(Path("stored/gpu-ours-equal"))
+    assert f"| {100 * run.average_incremental_accuracy:.1f} |\n" in with_tables(
+        page, Path("stored")
+    )
