@@ -24,6 +24,8 @@ def main() -> int:
         for name, study in STUDIES.items()
         if {name, "gpu" if study.needs_gpu else "cpu"} & set(given.names)
     }
+    if len({study.needs_gpu for study in studies.values()}) > 1:
+        parser.error("run the studies for a CPU and those for a GPU in two commands")
     data = {study.data: getattr(given, study.data) for study in studies.values()}
     for name, path in data.items():
         if not (path and path.exists()):

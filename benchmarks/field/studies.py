@@ -15,7 +15,8 @@ FROM_SCRATCH = [name for name, method in METHODS.items() if method.trains_networ
 
 _HALF_BASE: Flags = {"base": 50, "tasks": 10}
 _EQUAL_TASKS: Flags = {"tasks": 10}
-_SAMPLED: Flags = {"images_per_class": 100, "test_images_per_class": 50}
+_SPLIT_MNIST: Flags = {"tasks": 5, "order": "natural", "device": "cpu"}
+_SAMPLED: Flags = {"images_per_class": 100, "test_images_per_class": 50, "device": "cpu"}
 _ON_A_CPU = _SAMPLED | {"config": CONFIGS / "cifar-on-a-cpu.toml"}
 _ON_A_GPU: Flags = {"config": CONFIGS / "cifar-on-a-gpu.toml"}
 
@@ -59,7 +60,7 @@ STUDIES = {
     ),
     "mnist": Study(
         "mnist",
-        {"tasks": 5, "order": "natural", "backbone": "dense", "augmentation": "none"},
+        _SPLIT_MNIST | {"backbone": "dense", "augmentation": "none"},
         _each("dgr", epochs=8) + _each("si", "mas", epochs=2),
     ),
     "gpu-ours-half-base": Study("cifar100", _HALF_BASE | _ON_A_GPU, _each("carry"), needs_gpu=True),

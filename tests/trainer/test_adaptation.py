@@ -53,3 +53,9 @@ def test_a_replay_says_that_it_adapted(digits):
     settings = {"adapt": True, "epochs": 1}
     (run,) = replay(digits, method="prototype", tasks=2, settings=settings)
     assert (run.settings["adapt"], run.final_accuracy > 0.7) == (True, True)
+
+
+def test_a_method_with_its_own_network_says_that_it_does_not_adapt(digits, caplog):
+    settings = {"adapt": True, "epochs": 1, "backbone": "dense"}
+    replay(digits, method="acil", tasks=1, images_per_class=2, settings=settings)
+    assert "acil trains its own network, and ignores preset and adapt" in caplog.text

@@ -237,3 +237,11 @@ def test_each_part_of_carry_has_a_switch(part):
         return pupil.learn([0, 1], range(8)).learn([2, 3], range(8)).method.export_head()
 
     assert head(carry_without=part) != head() == head()
+
+
+@pytest.mark.parametrize("name", ["carry", "sdc"])
+def test_one_class_is_learned_without_a_new_encoder(name):
+    pupil = Pupil(method=name).learn([0, 1])
+    encoder = pupil.encoder
+    assert pupil.learn([2]).encoder is encoder
+    assert pupil.accuracy([2]) > 0.5

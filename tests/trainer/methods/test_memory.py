@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge as JointRidge
 
 from onceseen_trainer.memory.class_statistics import add_statistics, draws, pooled_discriminant
 from onceseen_trainer.memory.drift import linear_drift, weighted_shift
+from onceseen_trainer.memory.regrouping import regrouped
 from onceseen_trainer.memory.ridge import Ridge
 
 
@@ -65,3 +66,20 @@ def test_ridge_in_any_batches_is_ridge_on_everything(cuts):
     joint = JointRidge(0.01 * np.square(expanded).sum(0).mean(), fit_intercept=False)
     expected = joint.fit(expanded, np.eye(3)[targets]).predict(expanded)
     np.testing.assert_allclose(ridge.scores(rows), 20 * expected, atol=1e-2)
+
+
+def test_ridge_forgets_a_class_of_identical_images_without_a_trace():
+    rows = np.random.default_rng(0).standard_normal((21, 5), np.float32)
+    never, once = (Ridge(Ridge.empty(5, 16), 0.01) for _ in range(2))
+    for ridge in (never, once):
+        ridge.add(rows[:20], np.repeat([0, 1], 10))
+    once.add(rows[[20] * 50], np.full(50, 2))
+    once.regroup([[0], [1]])
+    np.testing.assert_allclose(once.tensors()["gram"], never.tensors()["gram"], atol=1e-6)
+
+
+def test_forgetting_a_class_leaves_the_pooled_covariance_as_it_was():
+    memory = {}
+    add_statistics(memory, torch.randn(60, 4), np.repeat(range(3), 20), 3, covariance="pooled")
+    rest = regrouped(memory, [[0], [2]], [20, 20, 20])
+    torch.testing.assert_close(rest["scatter"] / rest["counts"].sum(), memory["scatter"] / 60)

@@ -9,7 +9,7 @@ from onceseen_protocol.settings import LearningSettings, Settings
 from onceseen_protocol.streams.interface import Reader
 from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.encoders.cache import exported_encoder
-from onceseen_trainer.encoders.presets import view_for
+from onceseen_trainer.encoders.presets import DEFAULT, view_for
 from onceseen_trainer.encoders.source import find_weights, identify
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.edit import Edit
@@ -68,6 +68,8 @@ def with_network_chosen(
     from onceseen_trainer.training.choices import chosen_for, describe
 
     chosen = chosen_for(glimpses, settings, find_method(settings.method).generates_images)
+    if settings.adapt or settings.preset != DEFAULT:
+        log.warning("%s trains its own network, and ignores preset and adapt.", settings.method)
     if chosen != settings:
         log.info("%s", describe(chosen))
     return chosen

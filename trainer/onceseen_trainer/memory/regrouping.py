@@ -36,4 +36,9 @@ def regrouped(
             # A head may have several outputs for each class.
             by_class = tensors[name].unflatten(0, (len(images), -1))
             changed[name] = torch.cat([joined(name, by_class, group) for group in groups])
+    if "scatter" in tensors:
+        # The covariance is the scatter over the counts, and the threshold relies on its scale.
+        changed["scatter"] = tensors["scatter"] * (
+            changed["counts"].sum() / tensors["counts"].sum()
+        )
     return changed

@@ -59,7 +59,10 @@ class Ridge:
         self.__dict__.pop("weights", None)
 
     def regroup(self, groups: Groups) -> None:
-        """A forgotten class's images stay in the Gram matrix, as examples of no class."""
+        """A forgotten class's mean leaves the Gram matrix, or it could hardly be taught again. Its
+        images' spread around that mean stays."""
+        for gone in set(np.flatnonzero(self._counts)).difference(*groups):
+            self._gram = blas.dsyr(-1 / self._counts[gone], self._sums[gone], a=self._gram)
         self._counts = np.array([self._counts[group].sum() for group in groups])
         self._sums = np.stack([self._sums[group].sum(axis=0) for group in groups])
         self.__dict__.pop("weights", None)

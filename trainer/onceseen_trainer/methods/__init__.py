@@ -125,6 +125,7 @@ METHODS = {
         "Holds the directions that matter",
         _GAUSSIANS,
         _TRAINS,
+        switches=("softmax",),
     ),
     "fusion": MethodEntry(
         "consolidating.fusion:Fusion",
@@ -178,7 +179,7 @@ METHODS = {
         "Rehearses images dreamed from the old network",
         "a generator",
         "trains x3",
-        switches=("penalty",),
+        switches=_PENALISED,
     ),
     "lwf": MethodEntry(
         "regularised.lwf:Lwf",

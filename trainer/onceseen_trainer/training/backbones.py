@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_trainer.encoders.source import find_weights, identify
+from onceseen_trainer.training.stages import has_stages, pooled_stages
 
 # CIFAR-100's channel statistics, which PASS and IL2A use.
 _MEAN, _STD = [0.5071, 0.4867, 0.4408], [0.2675, 0.2565, 0.2761]
@@ -143,38 +144,10 @@ class Backbone(nn.Module):
         if self.grey:
             images = images.mean(1, keepdim=True)
         images = (images - self.mean) / self.std
-        if self.every_depth and _has_stages(self.layers):
-            return _pooled_stages(self.layers, images)
+        if self.every_depth and has_stages(self.layers):
+            return pooled_stages(self.layers, images)
         features: Tensor = self.layers(images)
         return features
-
-
-def _has_stages(layers: nn.Module) -> bool:
-    return type(layers) is nn.Sequential and isinstance(layers[-2], nn.AdaptiveAvgPool2d)
-
-
-def _pooled_stages(layers: nn.Module, maps: Tensor) -> Tensor:
-    """The last map of each width, as the means of its top, bottom and middle, and its standard
-    deviation. None of the four changes in a mirror."""
-    by_width = {}
-    for layer in list(layers.children())[:-2]:
-        maps = layer(maps)
-        by_width[maps.shape[1]] = maps
-    pooled = []
-    for maps in by_width.values():
-        rows = torch.arange(side := maps.shape[2], device=maps.device) + 0.5
-        top, bottom = rows <= side / 2, rows >= side / 2
-        inner = (rows - side / 2).abs() <= max(side / 4, 0.5)
-        whole = torch.ones_like(top)
-        regions = torch.stack(
-            [top[:, None] & whole, bottom[:, None] & whole, inner[:, None] & inner]
-        )
-        weights = regions.flatten(1) / regions.flatten(1).float().sum(1, keepdim=True)
-        places = maps.flatten(2).mT.float()
-        offsets = places - places.mean(1, keepdim=True)
-        spread = ((offsets * offsets).mean(1, keepdim=True) + 1e-6).sqrt()
-        pooled.append(torch.cat([weights @ places, spread], 1))
-    return torch.cat(pooled, 2).flatten(1)
 
 
 def _avoid_crash(layer: nn.Conv2d) -> None:

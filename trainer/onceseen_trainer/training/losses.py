@@ -1,4 +1,4 @@
-"""Loss terms that several methods use."""
+"""Loss terms for methods to build on."""
 
 import torch
 from torch import Tensor

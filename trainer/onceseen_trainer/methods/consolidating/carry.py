@@ -42,7 +42,8 @@ class Carry(NetworkMethod):
         earlier = float(self.memory["counts"].sum()) / len(self.sides) if self.old_classes else 0
         share = 1 if self.without == "shares" else len(images) / (len(images) + earlier)
         epochs = max(round(share * super().epochs_for(images, operations_per_image)), 1)
-        return epochs if share >= LEAST_SHARE else 0
+        # One class has no other to be told from.
+        return epochs if share >= LEAST_SHARE and len(self.present) > 1 else 0
 
     def losses(self, step: Step) -> Terms:
         features = self.features(step.images)

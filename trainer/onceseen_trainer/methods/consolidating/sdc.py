@@ -34,6 +34,10 @@ class Sdc(NetworkMethod):
     def old_features(self, images: Tensor) -> Tensor:
         return normalize(super().old_features(images))
 
+    def epochs_for(self, images: Images, operations_per_image: float) -> int:
+        """One class makes no triplet."""
+        return super().epochs_for(images, operations_per_image) if len(self.present) > 1 else 0
+
     def losses(self, step: Step) -> Terms:
         features = self.features(step.images)
         if not self.old_classes:

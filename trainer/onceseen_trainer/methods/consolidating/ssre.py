@@ -1,7 +1,7 @@
 """SSRE: self-sustaining representation expansion (Zhu et al., CVPR 2022).
 
-After the first batch, the backbone learns only through a 1x1 branch beside each convolution, which
-is merged back. An image that resembles an old class is distilled, and one that does not is learned.
+After the first batch, the backbone learns only through a 1x1 branch beside each 3x3 convolution,
+which is merged back. An image like an old class is distilled, and one that is not is learned.
 The authors fold batch norm into the convolutions; freezing it computes the same.
 
 Our version serves a head worked out from the class statistics.

@@ -43,7 +43,7 @@ class FrozenAfterFirstBatch(NetworkMethod):
         if not self.frozen:
             return super().learn(batch)
         assert batch.embeddings is not None
-        # The trained head is no longer used, but its size must follow the classes.
+        # Whether or not it serves, the network's head must have a row for each class.
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
             self.network.grow_head(self.classes, len(batch.labels))

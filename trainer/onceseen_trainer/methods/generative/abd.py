@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, cross_entropy, interpolate, mse_loss
 
+from onceseen_protocol.progress import log
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.network_method import NetworkMethod
@@ -60,6 +61,12 @@ class Abd(NetworkMethod):
     views = 2
 
     def prepare(self, images: Images) -> Images:
+        if not any(isinstance(layer, nn.BatchNorm2d) for layer in self.network.modules()):
+            log.warning(
+                "abd dreams from batch norm, which %s lacks, so old classes will be lost. "
+                "Learn into a new home with --backbone small-cnn or resnet18.",
+                self.settings.backbone,
+            )
         if self.old_classes:
             side = self.settings.image_size
             assert side
