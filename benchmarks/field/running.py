@@ -53,11 +53,10 @@ def run_studies(
 
 def lacking(study: Study, folder: Path) -> Iterator[Flags]:
     held = {(r.method, r.settings.get("carry_without"), r.seed) for r in stored_runs(folder)}
-    for seed in study.seeds:
-        for entrant in study.entrants:
-            method = str(entrant["method"]).split(",")[0]
-            if (method, entrant.get("carry_without"), seed) not in held:
-                yield entrant | {"seed": seed}
+    for entrant in study.entrants:
+        row = str(entrant["method"]).split(",")[0], entrant.get("carry_without")
+        if seeds := [str(seed) for seed in study.seeds if (*row, seed) not in held]:
+            yield entrant | {"seed": ",".join(seeds)}
 
 
 def _replay(data: Path, out: Path, given: Flags, cores: str) -> list[Run]:

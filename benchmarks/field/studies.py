@@ -48,15 +48,15 @@ STUDIES = {
     ),
     # The epochs give each rival at least the time that carry takes.
     "race-half-base": Study(
-        "cifar100", _HALF_BASE | _ON_A_CPU, _for_epochs(carry=6, acil=8, fecam=8), SEEDS
+        "cifar100", _HALF_BASE | _ON_A_CPU, _for_epochs(carry=4, acil=6, fecam=7), SEEDS
     ),
     "race-equal": Study(
-        "cifar100", _EQUAL_TASKS | _ON_A_CPU, _for_epochs(carry=12, acil=60, fecam=60), SEEDS
+        "cifar100", _EQUAL_TASKS | _ON_A_CPU, _for_epochs(carry=10, acil=53, fecam=56), SEEDS
     ),
     "ablation": Study(
         "cifar100",
         _EQUAL_TASKS | _ON_A_CPU,
-        [{"method": "carry", "epochs": 12, "carry_without": part} for part in get_args(CarryPart)],
+        [{"method": "carry", "epochs": 10, "carry_without": part} for part in get_args(CarryPart)],
     ),
     "mnist": Study(
         "mnist",

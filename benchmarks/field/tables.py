@@ -76,7 +76,7 @@ def _race(stored: Path) -> Rows:
 
 
 def _ablation(stored: Path) -> Rows:
-    yield "Left out", "Time", "Average", "Final"
+    yield "Left out", "Average", "Final"
     runs = stored_runs(stored / "ablation")
     seeds = {run.seed for run in runs}
     runs += [
@@ -84,7 +84,7 @@ def _ablation(stored: Path) -> Rows:
     ]
     for part, meaning in _PARTS.items():
         if own := [run for run in runs if run.settings.get("carry_without") == part]:
-            yield meaning, _seconds(own), *_accuracies(own)
+            yield meaning, *_accuracies(own)
 
 
 def _mnist(stored: Path) -> Rows:

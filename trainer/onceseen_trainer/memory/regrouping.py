@@ -38,7 +38,6 @@ def regrouped(
             changed[name] = torch.cat([joined(name, by_class, group) for group in groups])
     if "scatter" in tensors:
         # The covariance is the scatter over the counts, and the threshold relies on its scale.
-        changed["scatter"] = tensors["scatter"] * (
-            changed["counts"].sum() / tensors["counts"].sum()
-        )
+        share = changed["counts"].sum() / tensors["counts"].sum()
+        changed["scatter"] = share * tensors["scatter"]
     return changed

@@ -32,15 +32,15 @@ class Carry(NetworkMethod):
     paper = tuned = Recipe(learning_rate=1.5e-3, later_learning_rate=1e-3, freeze_norm=True)
 
     def __init__(self, settings: LearningSettings, tensors: Tensors) -> None:
-        self.without = settings.carry_without
-        self.every_depth = self.without != "depths"
+        self.left_out = settings.carry_without
+        self.every_depth = self.left_out != "depths"
         may_mirror = self.tuned.under(settings).augmentation == "standard"
-        self.sides = (False, True) if may_mirror and self.without != "mirrors" else (False,)
+        self.sides = (False, True) if may_mirror and self.left_out != "mirrors" else (False,)
         super().__init__(settings, tensors)
 
     def epochs_for(self, images: Images, operations_per_image: float) -> int:
         earlier = float(self.memory["counts"].sum()) / len(self.sides) if self.old_classes else 0
-        share = 1 if self.without == "shares" else len(images) / (len(images) + earlier)
+        share = 1 if self.left_out == "shares" else len(images) / (len(images) + earlier)
         epochs = max(round(share * super().epochs_for(images, operations_per_image)), 1)
         # One class has no other to be told from.
         return epochs if share >= LEAST_SHARE and len(self.present) > 1 else 0
@@ -50,7 +50,7 @@ class Carry(NetworkMethod):
         logits = LOGIT_SCALE * self.network.logits(features)[:, self.present]
         labels = torch.searchsorted(self.present, step.targets)
         terms = {"classes": cross_entropy(logits, labels, label_smoothing=SMOOTHING)}
-        if self.old_classes and self.without != "holding":
+        if self.old_classes and self.left_out != "holding":
             change = features - self.old_features(step.images)
             spread = self.memory["scatter"].trace() / self.memory["counts"].sum()
             terms["drift"] = HOLD_WEIGHT * change.square().sum(1).mean() / spread.clamp(min=1e-3)
@@ -61,14 +61,14 @@ class Carry(NetworkMethod):
             return torch.cat([self.features_of(images, old, side) for side in self.sides])
 
         after, targets = features(old=False), np.tile(images.targets, len(self.sides))
-        if self.old_classes and self.has_moved and self.without != "carrying":
+        if self.old_classes and self.has_moved and self.left_out != "carrying":
             matrix, offset = linear_drift(features(old=True), after, CAUTION)
             self.memory["means"] = self.memory["means"] @ matrix + offset
             self.memory["scatter"] = matrix.T @ self.memory["scatter"] @ matrix
         add_statistics(self.memory, after, targets, self.classes, covariance="pooled")
 
     def served_head(self) -> tuple[Tensor, Tensor]:
-        shrinkage = 1 if self.without == "covariance" else SHRINKAGE
+        shrinkage = 1 if self.left_out == "covariance" else SHRINKAGE
         weights, _ = pooled_discriminant(self.memory, shrinkage)
         # By angle in the whitened space, as `prototype` chooses.
         centre = self.memory["means"].mean(0)
