@@ -24,8 +24,8 @@ def test_the_docs_show_the_stored_runs(page):
     assert with_tables(emptied, STORED) == text
 
 
-@pytest.mark.parametrize("name", [name for name in STUDIES if not STUDIES[name].needs_gpu])
-def test_a_study_for_a_cpu_is_stored_whole(name):
+@pytest.mark.parametrize("name", sorted(folder.name for folder in STORED.iterdir()))
+def test_a_stored_study_is_whole(name):
     assert list(lacking(STUDIES[name], STORED / name)) == []
 
 

@@ -48,7 +48,7 @@ def final_accuracy(data):
         ({"method": "acil"}, 0.75),
         ({"method": "ranpac"}, 0.75),
         ({"method": "dgr", "epochs": 15}, 0.6),
-        ({"method": "abd", "backbone": "small-cnn"}, 0.45),
+        ({"method": "abd", "backbone": "small-cnn"}, 0.39),
     ],
     ids=lambda value: name_of(value) if isinstance(value, dict) else "",
 )

@@ -223,9 +223,9 @@ def test_carry_trains_a_batch_by_its_share_and_a_small_one_not_at_all():
 
     pupil = Pupil(method="carry", epochs=8)
     assert epochs(pupil.learn([0, 1, 2])) == 8
-    assert epochs(pupil.learn([3])) == 2
+    assert epochs(pupil.learn([2, 3], range(32, 48))) == 2
     encoder = pupil.encoder
-    assert epochs(pupil.learn([4], range(16))) == 0
+    assert epochs(pupil.learn([3, 4], range(8))) == 0
     assert pupil.encoder is encoder
     assert pupil.accuracy([4]) > 0.7
 
