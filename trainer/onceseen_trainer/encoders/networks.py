@@ -72,7 +72,7 @@ class TokensAtFourDepths(nn.Module):
 def _middle(patches: Tensor) -> Tensor:
     side = math.isqrt(patches.shape[1])
     inner = slice(side // 4, side - side // 4)
-    return patches.unflatten(1, (side, side))[:, inner, inner]
+    return torch.unflatten(patches, 1, (side, side))[:, inner, inner]
 
 
 class PatchGrid(nn.Module):

@@ -11,6 +11,8 @@ from onceseen_trainer.methods.interface import Targets
 
 SHRINKAGE = 0.1
 
+Covariance = Literal["each", "pooled"] | None
+
 
 def by_class(features: Tensor, targets: Targets) -> Iterator[tuple[int, Tensor]]:
     for target in np.unique(targets).tolist():
@@ -30,7 +32,7 @@ def add_statistics(
     features: Tensor,
     targets: Targets,
     classes: int,
-    covariance: Literal["each", "pooled"] | None,
+    covariance: Covariance,
 ) -> None:
     """A class that returns is pooled with what was known of it."""
     width = features.shape[1]

@@ -77,7 +77,8 @@ class Ridge:
         return (_LOGIT_SCALE * evened).astype(np.float32)
 
     def scores(self, features: Floats) -> Floats:
-        return self.expanded(features) @ self.weights
+        scores: Floats = self.expanded(features) @ self.weights
+        return scores
 
     def export(self) -> bytes:
         body = """

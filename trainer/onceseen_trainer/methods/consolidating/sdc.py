@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
-from onceseen_trainer.memory.class_statistics import add_statistics, pooled_discriminant
+from onceseen_trainer.memory.class_statistics import Covariance, add_statistics, pooled_discriminant
 from onceseen_trainer.memory.drift import weighted_shift
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
@@ -52,7 +52,7 @@ class Sdc(NetworkMethod):
             before = self.features_of(images, old=True)
             closeness = -torch.cdist(self.memory["means"], before).square() / (2 * SIGMA**2)
             self.memory["means"] += weighted_shift(closeness, before, after)
-        kind = None if self.is_paper else "pooled"
+        kind: Covariance = None if self.is_paper else "pooled"
         add_statistics(self.memory, after, images.targets, self.classes, kind)
 
     def served_head(self) -> tuple[Tensor, Tensor]:

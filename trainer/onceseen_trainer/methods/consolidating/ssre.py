@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, pad
 from torch.nn.utils import parametrize
 
-from onceseen_trainer.memory.class_statistics import add_statistics, pooled_discriminant
+from onceseen_trainer.memory.class_statistics import Covariance, add_statistics, pooled_discriminant
 from onceseen_trainer.training.engine import Step, Terms
 from onceseen_trainer.training.images import Images
 from onceseen_trainer.training.network_method import NetworkMethod
@@ -76,7 +76,7 @@ class Ssre(NetworkMethod):
         for layer in list(self.network.backbone.modules()):
             if parametrize.is_parametrized(layer):
                 parametrize.remove_parametrizations(layer, "weight")
-        kind = None if self.is_paper else "pooled"
+        kind: Covariance = None if self.is_paper else "pooled"
         add_statistics(self.memory, self.features_of(images), images.targets, self.classes, kind)
 
     def served_head(self) -> tuple[Tensor, Tensor]:

@@ -22,7 +22,7 @@ class Path(nn.Module):
         self.gain = nn.Buffer(torch.zeros_like(weights))
 
     def reach(self, weights: Tensor) -> None:
-        self.gain -= self.gradient * (weights - self.weights)
+        self.gain.sub_(self.gradient * (weights - self.weights))
         self.weights.copy_(weights)
 
 
