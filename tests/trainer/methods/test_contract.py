@@ -49,8 +49,14 @@ def test_the_state_holds_no_training_image_unless_the_method_says_so(settings):
     assert (len(saved) > len(few.saved())) == entry.replay_only
 
 
+def enough(settings, epochs):
+    """dgr's classifier learns nothing until its autoencoder can draw."""
+    return 3 * epochs if settings["method"] == "dgr" else epochs
+
+
 def test_a_class_may_return_and_a_batch_may_have_one_class(settings):
-    pupil = Pupil(**settings, epochs=15).learn([0, 1]).learn([2, 3]).learn([4])
+    pupil = Pupil(**settings, epochs=enough(settings, 15))
+    pupil.learn([0, 1]).learn([2, 3]).learn([4])
     pupil.learn([0], range(32, 64))
     scores = pupil.scores(examples([0])[0])
     assert scores.shape[1] == 5
@@ -61,7 +67,8 @@ def test_a_class_may_return_and_a_batch_may_have_one_class(settings):
 def test_a_live_method_merges_and_forgets_classes_and_learns_on(settings):
     pixels, _ = examples([0, 7, 1], range(32))
     # The sevens are forgotten, and the ones have two names.
-    pupil = Pupil(**settings, epochs=10).learn_these(pixels, np.repeat(range(4), [32, 32, 16, 16]))
+    pupil = Pupil(**settings, epochs=enough(settings, 10))
+    pupil.learn_these(pixels, np.repeat(range(4), [32, 32, 16, 16]))
     assert isinstance(pupil.method, Editable) or METHODS[settings["method"]].replay_only
     if not METHODS[settings["method"]].replay_only:
         pupil.method.regroup([[0], [2, 3]], [32, 32, 16, 16])

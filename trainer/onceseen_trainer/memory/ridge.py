@@ -73,7 +73,7 @@ class Ridge:
         gram[np.diag_indices_from(gram)] += self._penalty * max(gram.diagonal().mean(), 1e-9)
         solution: Floats = linalg.cho_solve(linalg.cho_factor(gram, overwrite_a=True), self._sums.T)
         # Left alone, regression favours the classes with more images.
-        evened = solution * np.sqrt(self._counts.mean() / self._counts.clip(min=1))
+        evened: Floats = solution * np.sqrt(self._counts.mean() / self._counts.clip(min=1))
         return (_LOGIT_SCALE * evened).astype(np.float32)
 
     def scores(self, features: Floats) -> Floats:
