@@ -44,6 +44,8 @@ def _test_settings(shared_folder, tiny_encoder):
         patch.setenv("ONCESEEN_CACHE_DIR", str(shared_folder / "cache"))
         patch.setenv("ONCESEEN_ENCODER", str(tiny_encoder))
         patch.setenv("COLUMNS", "100")
+        # Or each of some hundreds of commands compiles what it imports.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
 
 

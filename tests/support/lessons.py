@@ -21,6 +21,8 @@ from tests.support.photos import digit
 SIDE = 16
 QUICK = {"backbone": "dense", "image_size": SIDE, "grey": True, "augmentation": "none"}
 QUICK |= {"epochs": 4, "batch_size": 16, "device": "cpu"}
+# Networks this small are slower on two.
+QUICK |= {"threads": 1}
 EVERY_METHOD = [{"method": name} for name in METHODS] + [{"method": "vae", "variant": "paper"}]
 NETWORK_METHODS = [each for each in EVERY_METHOD if METHODS[each["method"]].trains_network]
 

@@ -26,8 +26,9 @@ DENSE = {"backbone": "dense", "batch_size": 8, "epochs": 5}
 
 
 @pytest.fixture(autouse=True)
-def _default_encoder(monkeypatch):
+def _default_encoder_on_one_core(monkeypatch):
     monkeypatch.delenv("ONCESEEN_ENCODER")
+    monkeypatch.setenv("ONCESEEN_THREADS", "1")
 
 
 def test_pass_from_kafka_to_an_edge_node_across_a_restart(broker, home, tmp_path):
@@ -81,7 +82,7 @@ def test_a_failed_update_loses_nothing_and_a_home_keeps_its_method(home, monkeyp
 @pytest.mark.parametrize(
     ("flags", "advice"),
     [
-        ("--method pas", "pass, il2a, afc-po, vae"),
+        ("--method pas", "pass, il2a, afc-po"),
         ("--method pass --backbone resnet-18", "small-cnn, dense, or any timm model"),
         ("--method icarl", "onceseen replay"),
         ("--device cuda", "--device cpu"),

@@ -61,7 +61,7 @@ def _intact_index(folder: Path) -> ExportIndex | None:
 
 def _export(name: str, weights: Path, view: View, folder: Path) -> None:
     """In a process of its own, so that the trainer never holds torch's memory."""
-    command = [sys.executable, "-m", "onceseen_trainer.encoders.export"]
+    command = [sys.executable, "-m", "onceseen_trainer.encoders.export_process"]
     done = subprocess.run(
         [*command, weights.absolute(), view, folder.absolute()],
         capture_output=True,

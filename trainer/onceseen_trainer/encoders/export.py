@@ -1,25 +1,22 @@
 """Turning a torch encoder into the ONNX files that edge nodes run."""
 
-import sys
 import tempfile
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 import torch
 from onnxruntime.quantization import quantize_dynamic
 from PIL import Image
-from sklearn.datasets import load_sample_images
 
-from onceseen_protocol.files import FileRef, write_atomically
 from onceseen_protocol.images import Pixels
-from onceseen_protocol.models.manifest import EncoderVariant
 from onceseen_protocol.models.runtime import Floats, OnnxEncoder
-from onceseen_trainer.encoders.cache import INDEX, ExportIndex
-from onceseen_trainer.encoders.networks import PixelEncoder, load_pretrained
-from onceseen_trainer.encoders.presets import View
 from onceseen_trainer.onnx_graphs import IR_VERSION, OPSET
+
+# Exporting a network of our own needs neither timm nor scikit-learn, which take seconds to import.
+if TYPE_CHECKING:
+    from onceseen_trainer.encoders.networks import PixelEncoder
 
 _MIN_FLOAT_COSINE = 0.9999
 _MIN_INT8_COSINE = 0.98
@@ -53,7 +50,7 @@ def quantise(model: onnx.ModelProto, file: Path) -> None:
     )
 
 
-def checked_variants(network: PixelEncoder, folder: Path) -> dict[str, bytes]:
+def checked_variants(network: "PixelEncoder", folder: Path) -> dict[str, bytes]:
     """Int8 comes first, if it is much smaller and agrees with the network."""
     samples = _sample_images(network.height, network.width)
     with torch.no_grad():
@@ -70,17 +67,10 @@ def checked_variants(network: PixelEncoder, folder: Path) -> dict[str, bytes]:
         return {precision: path.read_bytes() for precision, path in files.items()}
 
 
-def export_pretrained(weights: Path, view: View, folder: Path) -> None:
-    network, variants = load_pretrained(weights, view), []
-    for precision, data in checked_variants(network, folder).items():
-        variants.append(EncoderVariant(precision=precision, file=FileRef.of(data)))
-        write_atomically(folder / variants[-1].file.sha256, [data])
-    index = ExportIndex(width=network.width, height=network.height, variants=variants)
-    write_atomically(folder / INDEX, [index.model_dump_json().encode()])
-
-
 def _sample_images(height: int, width: int) -> Pixels:
     """Real photos, because int8 strays much further on synthetic patterns than it does in use."""
+    from sklearn.datasets import load_sample_images
+
     photos = map(Image.fromarray, load_sample_images().images)
     return np.stack([np.asarray(photo.resize((width, height))) for photo in photos])
 
@@ -89,7 +79,3 @@ def _agreement(path: Path, samples: Pixels, expected: Floats) -> float:
     encoder = OnnxEncoder(path, threads=1)
     embeddings = np.stack([encoder.embed(pixels) for pixels in samples])
     return float((embeddings * expected).sum(axis=1).min())
-
-
-if __name__ == "__main__":
-    export_pretrained(Path(sys.argv[1]), cast(View, sys.argv[2]), Path(sys.argv[3]))

@@ -1,4 +1,5 @@
-"""The networks that turn an image into features."""
+"""The networks that turn an image into features. timm takes seconds to import, so only those that
+need it do."""
 
 import difflib
 import json
@@ -6,10 +7,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from pydantic import BaseModel
-from timm.models.resnet import BasicBlock
 from torch import Tensor, nn
 
 from onceseen_protocol.errors import OnceseenError
@@ -22,6 +21,8 @@ _MEAN, _STD = [0.5071, 0.4867, 0.4408], [0.2675, 0.2565, 0.2761]
 
 def _cifar_resnet18(channels: int, side: int) -> nn.Module:
     """ResNet-18 with a 3x3 stem and no pooling after it."""
+    from timm.models.resnet import BasicBlock
+
     layers: list[nn.Module] = [*_convolution(channels, 64), nn.ReLU(inplace=True)]
     before = 64
     for width in (64, 128, 256, 512):
@@ -89,6 +90,8 @@ class Blueprint(BaseModel):
 def find_blueprint(name: str, pretrained: bool) -> Blueprint:
     if name in OWN:
         return Blueprint(architecture=name)
+    import timm
+
     is_timm_name = "/" not in name and not Path(name).expanduser().is_dir()
     if is_timm_name and not timm.is_model(name):
         close = difflib.get_close_matches(name, [*OWN, *timm.list_models()], n=1)
@@ -129,13 +132,7 @@ class Backbone(nn.Module):
         channels = 1 if self.grey else 3
         self.mean = nn.Buffer(torch.tensor(blueprint.mean[:channels]).view(-1, 1, 1))
         self.std = nn.Buffer(torch.tensor(blueprint.std[:channels]).view(-1, 1, 1))
-        if own:
-            self.layers = own(channels, side)
-        elif weights:
-            self.layers = timm.create_model(f"local-dir:{weights}", pretrained=True, num_classes=0)
-        else:
-            arguments: dict[str, Any] = blueprint.arguments | {"num_classes": 0}
-            self.layers = timm.create_model(blueprint.architecture, **arguments)
+        self.layers = own(channels, side) if own else _timm_model(blueprint, weights)
         for layer in self.layers.modules():
             if isinstance(layer, nn.Conv2d):
                 _avoid_crash(layer)
@@ -148,6 +145,15 @@ class Backbone(nn.Module):
             return pooled_stages(self.layers, images)
         features: Tensor = self.layers(images)
         return features
+
+
+def _timm_model(blueprint: Blueprint, weights: Path | None) -> nn.Module:
+    import timm
+
+    if weights:
+        return timm.create_model(f"local-dir:{weights}", pretrained=True, num_classes=0)
+    arguments: dict[str, Any] = blueprint.arguments | {"num_classes": 0}
+    return timm.create_model(blueprint.architecture, **arguments)
 
 
 def _avoid_crash(layer: nn.Conv2d) -> None:
