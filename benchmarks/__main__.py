@@ -6,28 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import (
-    accuracy,
+from benchmarks.answers import accuracy, fine_differences, gate, open_world, presets, sameness
+from benchmarks.operation import endurance, fleet, images, naming
+from benchmarks.speed import (
     edge,
     encoder_options,
-    endurance,
-    fine_differences,
-    fleet,
-    gate,
-    images,
-    machine,
-    naming,
-    open_world,
-    presets,
     replay,
     rivals,
-    sameness,
     serving,
     sizing,
     trainer,
     training,
 )
-from benchmarks.shop import Shop
+from benchmarks.support import machine
+from benchmarks.support.shop import Shop
 
 BENCHMARKS = {
     "accuracy": accuracy.through_the_whole_loop,

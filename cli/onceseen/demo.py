@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import httpx
 from PIL import Image
 
-from onceseen.terminal import stdout
+from onceseen.output.terminal import stdout
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import as_bytes
 from onceseen_protocol.models.manifest import PROBE_NAMES

@@ -10,7 +10,7 @@ import threading
 import time
 
 from onceseen.commands import app
-from onceseen.logs import write_log_as
+from onceseen.output.logs import write_log_as
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log, stderr
 

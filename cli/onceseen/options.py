@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from onceseen.logs import write_log_as
+from onceseen.output.logs import write_log_as
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import load_settings
 

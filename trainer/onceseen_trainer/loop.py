@@ -11,9 +11,6 @@ from onceseen_protocol.models.runtime import Model, OnnxHead
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Reader
-from onceseen_trainer.check import CHECKED_IMAGES, check_export
-from onceseen_trainer.drafting import Drafter
-from onceseen_trainer.embedding import EmbeddingCache
 from onceseen_trainer.evaluation.calibration import FEWEST_IMAGES, calibrate
 from onceseen_trainer.evaluation.forgetting import (
     summarise,
@@ -22,7 +19,6 @@ from onceseen_trainer.evaluation.forgetting import (
 )
 from onceseen_trainer.evaluation.gate import Gate
 from onceseen_trainer.evaluation.measuring import Measurement, measure
-from onceseen_trainer.failures import MACHINE_FAULTS, counting_attempts, describe_failure
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.orders import obey
 from onceseen_trainer.home.state import Candidate, State, Update, why_held
@@ -31,7 +27,11 @@ from onceseen_trainer.intake.collector import Collector
 from onceseen_trainer.intake.spool import ClosedBatch
 from onceseen_trainer.methods.interface import Job
 from onceseen_trainer.onnx_graphs import with_scores_scaled
-from onceseen_trainer.stopwatch import Stopwatch
+from onceseen_trainer.updating.check import CHECKED_IMAGES, check_export
+from onceseen_trainer.updating.drafting import Drafter
+from onceseen_trainer.updating.embedding import EmbeddingCache
+from onceseen_trainer.updating.failures import MACHINE_FAULTS, counting_attempts, describe_failure
+from onceseen_trainer.updating.stopwatch import Stopwatch
 
 
 class Loop:

@@ -14,7 +14,7 @@ from onceseen_trainer.home.faults import Cause
 from onceseen_trainer.intake.gaps import GapKind
 from onceseen_trainer.intake.lag import Lag
 from onceseen_trainer.status import BatchStatus, ClassStatus, Status, read_status
-from onceseen_trainer.stopwatch import Step
+from onceseen_trainer.updating.stopwatch import Step
 
 # Class names come from producers, so the number of series must not follow them.
 MAX_SERIES = 500

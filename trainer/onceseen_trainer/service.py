@@ -24,7 +24,6 @@ from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import Reader
 from onceseen_protocol.text import counted, percent
 from onceseen_trainer.console.app import console_app
-from onceseen_trainer.failures import MACHINE_FAULTS, describe_fault
 from onceseen_trainer.home.home import DATABASE, Home, HomeBusyError
 from onceseen_trainer.home.mirror import mirror_of
 from onceseen_trainer.home.orders import obey
@@ -39,6 +38,7 @@ from onceseen_trainer.metrics import HomeMetrics
 from onceseen_trainer.newest_model import NewestModel
 from onceseen_trainer.status import read_status
 from onceseen_trainer.unknowns.discovery import Discovery
+from onceseen_trainer.updating.failures import MACHINE_FAULTS, describe_fault
 
 DEFAULT_PORT = 8001
 _LONGEST_PAUSE_SECONDS = 30

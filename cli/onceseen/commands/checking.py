@@ -9,7 +9,7 @@ from typer import Exit, Option
 
 from onceseen import options
 from onceseen.commands.app import app, examples
-from onceseen.terminal import say, stdout
+from onceseen.output.terminal import say, stdout
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted, printable
 

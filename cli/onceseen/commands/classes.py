@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 from onceseen import api, options
 from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
-from onceseen.tables import print_confusions, print_outcome
+from onceseen.output.tables import print_confusions, print_outcome
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import load_settings
 from onceseen_trainer.home.edit import Edit

@@ -9,8 +9,8 @@ from typer import Argument, Option
 from onceseen import options
 from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
-from onceseen.tables import print_troubles
-from onceseen.terminal import say
+from onceseen.output.tables import print_troubles
+from onceseen.output.terminal import say
 from onceseen_protocol.settings import MAX_COUNT, load_settings
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.orders import Action, give

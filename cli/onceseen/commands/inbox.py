@@ -10,8 +10,8 @@ from typer import Argument, Exit, Option, Typer
 from onceseen import api, options
 from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
-from onceseen.tables import print_outcome
-from onceseen.terminal import print_table, say
+from onceseen.output.tables import print_outcome
+from onceseen.output.terminal import print_table, say
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import write_atomically
 from onceseen_protocol.settings import load_settings

@@ -10,11 +10,11 @@ from typer import Argument, Exit, Option
 from onceseen import api, options
 from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
-from onceseen.logs import write_log_as
-from onceseen.method_list import print_methods
+from onceseen.output.logs import write_log_as
+from onceseen.output.method_list import print_methods
+from onceseen.output.tables import print_history, print_status
+from onceseen.output.terminal import stdout
 from onceseen.predicting import predict_files
-from onceseen.tables import print_history, print_status
-from onceseen.terminal import stdout
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted

@@ -11,7 +11,7 @@ from onceseen import options
 from onceseen.api import loaded_follower
 from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
-from onceseen.terminal import say
+from onceseen.output.terminal import say
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
 from onceseen_protocol.records import parse_split
@@ -40,7 +40,7 @@ def evaluate(
     config: options.Config = None,
 ) -> None:
     """Score the newest model on photos, and learn nothing."""
-    from onceseen.scores import print_evaluation
+    from onceseen.output.scores import print_evaluation
     from onceseen_trainer.evaluation import served
 
     settings = load_settings(config, models=models, home=home)
@@ -178,7 +178,7 @@ def replay(
         device=device,
     )
     require_trainer()
-    from onceseen.scores import print_comparisons
+    from onceseen.output.scores import print_comparisons
     from onceseen_trainer.replay import driver
     from onceseen_trainer.replay.tasks import Cutting, parse_seeds
 
@@ -198,7 +198,7 @@ def report(
 ) -> None:
     """Join earlier replays into one report."""
     require_trainer()
-    from onceseen.scores import print_comparisons
+    from onceseen.output.scores import print_comparisons
     from onceseen_trainer.report.page import write_report
     from onceseen_trainer.report.results import check_room, join_results
 

@@ -10,8 +10,8 @@ from typer import Argument, Option
 from onceseen import api, options
 from onceseen.commands.app import app, examples
 from onceseen.extras import require
-from onceseen.logs import write_log_as
-from onceseen.terminal import say
+from onceseen.output.logs import write_log_as
+from onceseen.output.terminal import say
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import write_atomically
 from onceseen_protocol.settings import load_settings

@@ -9,11 +9,11 @@ from sklearn.metrics import accuracy_score, confusion_matrix
 
 import onceseen
 from onceseen_protocol.models.runtime import OnnxEncoder
-from onceseen_trainer.check import CHECKED_IMAGES
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.loop import Loop
 from onceseen_trainer.replay import driver, learner
 from onceseen_trainer.report.results import read_results
+from onceseen_trainer.updating.check import CHECKED_IMAGES
 from tests.support.photos import write_digits
 from tests.support.processes import ONCESEEN, background, error_line, run
 from tests.support.replays import figures, replay

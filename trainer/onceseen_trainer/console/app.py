@@ -23,7 +23,6 @@ from onceseen_protocol.settings import MAX_COUNT, Count, Settings
 from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.text import clean_name, counted
 from onceseen_trainer.console.access import HEADERS, check_access
-from onceseen_trainer.failures import MACHINE_FAULTS, describe_fault
 from onceseen_trainer.home.edit import Edit
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.orders import give
@@ -31,6 +30,7 @@ from onceseen_trainer.home.requests import class_meant, has_requests, request_ed
 from onceseen_trainer.newest_model import NewestModel
 from onceseen_trainer.status import read_status
 from onceseen_trainer.unknowns import inbox
+from onceseen_trainer.updating.failures import MACHINE_FAULTS, describe_fault
 
 Said = dict[str, str]
 

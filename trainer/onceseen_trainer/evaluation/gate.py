@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from onceseen_protocol.models.runtime import Floats, OnnxHead
-from onceseen_trainer.embedding import Embedder
 from onceseen_trainer.evaluation.measuring import measure
 from onceseen_trainer.evaluation.probes import ProbeSet, rows_by_label
 from onceseen_trainer.home.blobs import Blobs
@@ -16,6 +15,7 @@ from onceseen_trainer.intake.spool import ClosedBatch
 from onceseen_trainer.methods import find_method
 from onceseen_trainer.methods.interface import Method, Subtractive
 from onceseen_trainer.rows import RowView
+from onceseen_trainer.updating.embedding import Embedder
 
 # A trained network forgets so much more that it has no budget unless it is given one.
 FROZEN_HARM_BUDGET = 0.15

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from onceseen_protocol.models.runtime import Floats, OnnxHead
-from onceseen_trainer.embedding import Embedder
 from onceseen_trainer.evaluation.calibration import FEWEST_IMAGES, Answers, altered_copies
 from onceseen_trainer.evaluation.forgetting import score_class
 from onceseen_trainer.evaluation.probes import ProbeSet
 from onceseen_trainer.home.state import ClassProbeKind, KnownClass, Score
 from onceseen_trainer.intake.spool import SpooledImages
 from onceseen_trainer.methods.interface import Method, Subtractive
+from onceseen_trainer.updating.embedding import Embedder
 
 # A class must keep most of its images for the measure to mean anything.
 _IMAGES_PER_HELD_OUT = 4

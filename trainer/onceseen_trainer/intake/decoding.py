@@ -11,7 +11,7 @@ from onceseen_protocol.parallel import map_in_threads
 from onceseen_protocol.records import LabelledImage, Seal, Split, parse_record
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.interface import Delivery
-from onceseen_trainer.failures import KilledTooOftenError, counting_attempts
+from onceseen_trainer.updating.failures import KilledTooOftenError, counting_attempts
 
 _RECORDS_AT_ONCE = 64
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams import open_history
-from onceseen_trainer.failures import MACHINE_FAULTS
 from onceseen_trainer.home.home import Home
+from onceseen_trainer.updating.failures import MACHINE_FAULTS
 
 # A broker that is away must not make a scrape time out.
 _SECONDS_TO_WAIT = 2

@@ -7,7 +7,6 @@ from pathlib import Path
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
-from onceseen_trainer.embedding import EmbeddingCache
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.intake.collector import Collector
 from onceseen_trainer.replay.entrants import in_groups, one_per_method, shaping, suited_to
@@ -24,6 +23,7 @@ from onceseen_trainer.report.results import (
     write_results,
 )
 from onceseen_trainer.status import read_status
+from onceseen_trainer.updating.embedding import EmbeddingCache
 
 
 def replay(

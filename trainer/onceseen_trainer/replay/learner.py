@@ -10,7 +10,6 @@ from onceseen_protocol.files import write_atomically
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.text import a_few, counted, percent
-from onceseen_trainer.embedding import EmbeddingCache
 from onceseen_trainer.evaluation.measures import compute_measures
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.setup import set_up
@@ -24,6 +23,7 @@ from onceseen_trainer.replay.strangers import Strangers
 from onceseen_trainer.replay.workspace import Plan
 from onceseen_trainer.report.results import Run, Task
 from onceseen_trainer.status import RecordCounts, read_status
+from onceseen_trainer.updating.embedding import EmbeddingCache
 
 
 class _AfterTask(BaseModel):

@@ -11,8 +11,6 @@ from onceseen_protocol.errors import BadImageError
 from onceseen_protocol.images import Preprocessing, decode
 from onceseen_protocol.models.runtime import Floats, OnnxHead
 from onceseen_protocol.records import LabelledImage
-from onceseen_trainer.drafting import Draft
-from onceseen_trainer.embedding import Embedder
 from onceseen_trainer.evaluation.calibration import Answers
 from onceseen_trainer.evaluation.measures import OpenWorld
 from onceseen_trainer.evaluation.open_world import answers_of, on_groups, on_known
@@ -20,6 +18,8 @@ from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.state import State
 from onceseen_trainer.intake.spool import SpooledImages
 from onceseen_trainer.rows import RowFile, RowView
+from onceseen_trainer.updating.drafting import Draft
+from onceseen_trainer.updating.embedding import Embedder
 
 # A moving encoder embeds all of these again after each task.
 STRANGERS_PER_CLASS = 20

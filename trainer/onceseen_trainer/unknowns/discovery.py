@@ -19,13 +19,13 @@ from onceseen_protocol.settings import Settings
 from onceseen_protocol.sightings import Sighting
 from onceseen_protocol.streams.interface import Delivery, Positions, Reader, RecordsLostError
 from onceseen_protocol.streams.unknowns import Unknowns
-from onceseen_trainer.drafting import Draft
 from onceseen_trainer.home.faults import Faults
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.methods import find_method
 from onceseen_trainer.newest_model import NewestModel
 from onceseen_trainer.unknowns.grouping import find_groups
 from onceseen_trainer.unknowns.inbox import expire
+from onceseen_trainer.updating.drafting import Draft
 
 _RECORDS_AT_ONCE = 32
 _SECONDS_BETWEEN_LOOKS = 0.25

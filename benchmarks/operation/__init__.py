@@ -1,0 +1,1 @@
+"""The whole system under faults, load and people."""

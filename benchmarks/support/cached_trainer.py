@@ -1,0 +1,30 @@
+"""The live loop in this process, with embeddings shared between homes."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from onceseen_protocol.records import LabelledImage, Seal
+from onceseen_protocol.settings import load_settings
+from onceseen_protocol.streams.folder import FolderStream
+from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.setup import set_up
+from onceseen_trainer.home.state import Finding
+from onceseen_trainer.loop import Loop
+from onceseen_trainer.updating.embedding import EmbeddingCache
+
+
+class CachedTrainer:
+    def __init__(self, folder: Path, cache: EmbeddingCache) -> None:
+        self.home, settings = Home(folder, create=True), load_settings(keep_seconds=1)
+        set_up(self.home, settings)
+        self._loop = Loop(self.home, settings, cache)
+
+    def teach(
+        self, photos: Sequence[Path], label: str | None = None, split: str = "train"
+    ) -> list[Finding]:
+        images = (LabelledImage(p.read_bytes(), label or p.parent.name, split, "b") for p in photos)
+        with closing(FolderStream(self.home.queue_folder, create="queue")) as queue:
+            queue.write(each.to_record() for each in (*images, Seal(schema_version=1, batch="b")))
+            updates = list(self._loop.run([queue], drain=True))
+        return (self.home.held().update if self.home.held() else updates[0]).findings

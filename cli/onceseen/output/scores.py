@@ -1,0 +1,85 @@
+"""The tables that replay, report and evaluate print."""
+
+from collections.abc import Sequence
+
+from onceseen.output.terminal import print_table, say
+from onceseen_protocol.text import a_few, counted, natural_key, percent
+from onceseen_trainer.evaluation.served import Evaluation
+from onceseen_trainer.report.comparison import compare
+from onceseen_trainer.report.results import Run
+
+# What fits 80 columns. The page has the rest.
+_HEADINGS = {
+    "Final accuracy": "Final",
+    "Average accuracy": "Average",
+    "Forgetting": "Forgetting",
+    "Time per task": "Per task",
+    "Kept": "Kept",
+}
+_OPEN_WORLD = {
+    "AUROC": "AUROC",
+    "Unknowns caught": "Caught",
+    "False rejects": "False rejects",
+    "Calibration error": "Miscalibration",
+    "Group purity": "Purity",
+    "Grouped": "Grouped",
+}
+
+
+def print_comparisons(runs: Sequence[Run]) -> None:
+    for comparison in compare(runs):
+        say(comparison.title)
+        say("")
+        print_table(
+            ["Method", *_HEADINGS.values()],
+            ([e.label, *map(e.figures().__getitem__, _HEADINGS)] for e in comparison.entries),
+        )
+        print_table(
+            ["Method", *_OPEN_WORLD.values()],
+            (
+                [entry.label, *map(entry.open_world().__getitem__, _OPEN_WORLD)]
+                for entry in comparison.in_the_open_world
+            ),
+        )
+        for line in [*comparison.description(), ""]:
+            say(line)
+
+
+def print_evaluation(found: Evaluation) -> None:
+    scored = sorted((c for c in found.classes if c.total), key=lambda c: natural_key(c.name))
+    print_table(
+        ["Class", "Photos", "Accuracy", "Forgetting", "Mistaken for"],
+        (
+            [
+                *(c.name, c.total, percent(c.accuracy), percent(c.forgetting)),
+                next((f"{name} ({images})" for name, images in c.mistaken_for.items()), ""),
+            ]
+            for c in scored
+        ),
+    )
+    say(
+        f"Version {found.versions[-1]} on {counted(found.images, 'photo')} of "
+        f"{len(scored):,} of its {counted(len(found.classes), 'class')}: "
+        f"accuracy {percent(found.final_accuracy)}, or {percent(found.balanced_accuracy)} with "
+        f"each class counted equally. It calls {found.called_unknown:,} of them unknown."
+    )
+    if found.forgetting is not None:
+        figures = {
+            "forgetting": found.forgetting,
+            "average incremental accuracy": found.average_incremental_accuracy,
+            "backward transfer": found.backward_transfer,
+            "old classes": found.old_accuracy[-1],
+            "new classes": found.new_accuracy[-1],
+            "first classes retained": found.first_task_retention,
+        }
+        listed = ", ".join(f"{k} {percent(v)}" for k, v in figures.items() if v is not None)
+        say(f"Over versions {found.versions[0]} to {found.versions[-1]}: {listed}.")
+    if found.unlearned:
+        say(
+            f"Not in these figures, as it has not learned them: "
+            f"{a_few([label.name for label in found.unlearned])}. It calls "
+            f"{sum(label.called_unknown for label in found.unlearned):,} of their "
+            f"{counted(sum(label.images for label in found.unlearned), 'photo')} unknown."
+        )
+    if found.unreadable:
+        say(f"Skipped {counted(found.unreadable, 'unreadable photo')}.")

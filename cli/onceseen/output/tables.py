@@ -1,0 +1,135 @@
+"""A home's status as tables."""
+
+from onceseen.output.terminal import print_table, say
+from onceseen_protocol.models.manifest import PROBE_NAMES, ProbeKind
+from onceseen_protocol.text import counted, natural_key, percent
+from onceseen_trainer.home.state import why_held
+from onceseen_trainer.status import Status
+
+_RECENT = 10
+_SKIPS_SHOWN = 5
+_GAPS_SHOWN = 3
+
+
+def print_history(status: Status) -> None:
+    print_table(
+        ["Version", "Batch", "Images", "Classes", "Accuracy", "Forgetting", "Probe"],
+        (
+            [u.version, u.batch, u.images, u.classes, *_figures(u.accuracy, u.forgetting, u.probe)]
+            for u in status.history[-_RECENT:]
+        ),
+    )
+    _print_summary(status)
+
+
+def print_status(status: Status) -> None:
+    print_table(
+        ["Class", "Images", "Accuracy", "Forgetting", "Probe"],
+        (
+            [c.name, c.images, *_figures(c.accuracy, c.forgetting, c.probe)]
+            for c in sorted(status.classes, key=lambda known: natural_key(known.name))
+        ),
+    )
+    print_table(
+        ["Batch", "New classes", "Accuracy", "Forgetting", "Probe"],
+        ([b.name, b.classes, *_figures(b.accuracy, b.forgetting, b.probe)] for b in status.batches),
+    )
+    if len(status.restorable_versions) > 1:
+        marks = dict.fromkeys(status.kept_versions, " (kept)")
+        versions = (f"{version}{marks.get(version, '')}" for version in status.restorable_versions)
+        say(f"Versions to roll back to: {', '.join(versions)}.")
+    _print_summary(status)
+    for record in status.skipped[-_SKIPS_SHOWN:]:
+        source = f" ({record.source})" if record.source else ""
+        say(f"  {record.position}{source}: {record.reason}")
+
+
+def print_confusions(status: Status) -> None:
+    print_table(
+        ["Class", "Images", "Accuracy", "Mistaken for", "Advice"],
+        (
+            [
+                *(c.name, c.images, percent(c.accuracy)),
+                next((f"{name} ({images})" for name, images in c.mistaken_for.items()), ""),
+                "more photos" if c.needs_photos else "",
+            ]
+            for c in sorted(status.classes, key=lambda known: natural_key(known.name))
+        ),
+    )
+    _print_model(status)
+
+
+def print_outcome(status: Status) -> None:
+    _print_model(status)
+    print_troubles(status)
+
+
+def _print_model(status: Status) -> None:
+    if not status.version:
+        say("No model yet.")
+    else:
+        images = counted(sum(known.images for known in status.classes), "image")
+        say(
+            f"Version {status.version} knows {counted(len(status.classes), 'class')} from {images} "
+            f"({status.method}, {status.encoder})."
+        )
+
+
+def _print_summary(status: Status) -> None:
+    _print_model(status)
+    if status.version:
+        _print_measures(status)
+    if (set_by := status.thresholds).calibrated_on and set_by.reject_budget:
+        probe = PROBE_NAMES.get(set_by.calibrated_on, set_by.calibrated_on)
+        say(
+            f"It aims to call at most {percent(set_by.reject_budget)} of known items unknown, "
+            f"going by {set_by.calibration_images:,} {probe}."
+        )
+    if status.sightings:
+        say(f"In the inbox: {counted(status.sightings, 'photo')}. See 'onceseen inbox list'.")
+    if status.eval_only_labels:
+        say(f"Eval images with no class to measure: {', '.join(status.eval_only_labels)}.")
+    if status.kept_images:
+        say(f"The home keeps {counted(status.kept_images, 'eval image')}, as the encoder moves.")
+    if status.waiting_images:
+        say(f"Waiting to be learned: {counted(status.waiting_images, 'image')}.")
+    if status.waiting_reason:
+        say(status.waiting_reason)
+    for names in status.similar_names:
+        say(f"These classes differ only in case: {', '.join(names)}.")
+    for finding in status.history[-1].findings[:_SKIPS_SHOWN] if status.history else ():
+        say(f"In version {status.version}, {finding}.")
+    print_troubles(status)
+    if skipped := status.records.skipped_in_words():
+        say(f"Records skipped so far: {skipped}.")
+
+
+def print_troubles(status: Status) -> None:
+    for gap in status.gaps[-_GAPS_SHOWN:]:
+        say(f"On {gap.found_at.astimezone():%Y-%m-%d %H:%M}: {gap.message}")
+    for line in [*status.faults.values(), *(batch.advice for batch in status.failed)]:
+        say(line)
+    if status.held:
+        say(why_held(status.held))
+
+
+def _print_measures(status: Status) -> None:
+    advice = "send photos taken on another day with --split eval"
+    if status.probe is None:
+        say(f"Accuracy is not measured. To measure it, {advice}.")
+        return
+    figures = f"accuracy {percent(status.accuracy)}"
+    if status.forgetting is not None:
+        figures += (
+            f", forgetting {percent(status.forgetting)}"
+            f", average incremental accuracy {percent(status.average_incremental_accuracy)}"
+        )
+    say(f"On {PROBE_NAMES[status.probe]}: {figures}.")
+    if status.probe != "eval":
+        say(f"Held-out images flatter. For a true figure, {advice}.")
+
+
+def _figures(
+    accuracy: float | None, forgetting: float | None, probe: ProbeKind | None
+) -> list[str]:
+    return [percent(accuracy), percent(forgetting), (probe or "-").replace("_", "-")]

@@ -1,0 +1,1 @@
+"""The parts of an update that the loop puts in order."""
