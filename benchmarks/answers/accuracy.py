@@ -2,18 +2,16 @@
 
 import random
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from benchmarks.support.row import Row
 from benchmarks.support.shop import Shop, accuracy_of, ask
+from benchmarks.support.traces import photos_found_under
 from onceseen_protocol.models.runtime import OnnxEncoder
 from tests.support.processes import run, server, wait_until
 from tests.support.prometheus import prometheus
-
-_TRACE_BYTES = 64
 
 
 def through_the_whole_loop(shop: Shop) -> Iterator[Row]:
@@ -50,18 +48,6 @@ def through_the_whole_loop(shop: Shop) -> Iterator[Row]:
     alone = random.Random(0).sample(sorted(answers), 10)
     same = sum(ask(home, photo) == {photo: answers[photo]} for photo in alone)
     yield Row("Same answer alone as among all photos", f"{same} of 10", "all", same == 10)
-
-
-def photos_found_under(home: Path, shop: Shop, photos: list[Path]) -> int:
-    """Looks for a piece of each photo, as a file and as pixels, in every file but the models."""
-    files = [p for p in home.rglob("*") if p.is_file()]
-    models = {p.stem for p in files if p.suffix == ".onnx"}
-    contents = b"".join(p.read_bytes() for p in files if p.stem not in models)
-    found = 0
-    for photo, pixels in zip(photos, shop.pixels(photos), strict=True):
-        forms = photo.read_bytes(), pixels[len(pixels) // 2].tobytes()
-        found += any(form[len(form) // 2 :][:_TRACE_BYTES] in contents for form in forms)
-    return found
 
 
 def int8_against_float(shop: Shop) -> Iterator[Row]:

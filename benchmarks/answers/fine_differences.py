@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.speed.serving import node, some_photos
 from benchmarks.support.clients import Client, in_turns
+from benchmarks.support.nodes import node, some_photos
 from benchmarks.support.row import Row
 from benchmarks.support.shop import Shop, accuracy_of, ask
 from tests.support.processes import run

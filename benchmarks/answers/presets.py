@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from benchmarks.speed.serving import node, some_photos
 from benchmarks.support.clients import Client, in_turns
 from benchmarks.support.machine import peak_megabytes
+from benchmarks.support.nodes import node, some_photos
 from benchmarks.support.row import Row
 from benchmarks.support.shop import Shop, accuracy_of, ask
 from onceseen_protocol.models.store import FolderStore, read_pointer, read_release

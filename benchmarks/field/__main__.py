@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.field.running import run_studies
-from benchmarks.field.stored import STORED
+from benchmarks.field.storing import STORED
 from benchmarks.field.studies import STUDIES
 from benchmarks.field.tables import PAGES, with_tables
 

@@ -9,7 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from queue import SimpleQueue
 
-from benchmarks.field.stored import store, stored_runs
+from benchmarks.field.storing import store, stored_runs
 from benchmarks.field.studies import Flags, Study
 from onceseen_protocol.settings import PREFIX
 from onceseen_trainer.replay.tasks import Cutting

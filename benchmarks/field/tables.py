@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 
 from rich.filesize import decimal
 
-from benchmarks.field.stored import stored_runs
+from benchmarks.field.storing import stored_runs
 from onceseen_trainer.methods import METHODS
 from onceseen_trainer.report.results import Run
 

@@ -12,8 +12,8 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.speed.edge import ask_until
 from benchmarks.support.machine import megabytes_in, peak_megabytes
+from benchmarks.support.nodes import ask_until
 from benchmarks.support.row import Row
 from benchmarks.support.shop import Shop
 from onceseen_protocol.records import LabelledImage

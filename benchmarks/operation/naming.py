@@ -12,13 +12,13 @@ import httpx
 from playwright.sync_api import Page, sync_playwright
 
 import onceseen
-from benchmarks.answers.accuracy import photos_found_under
-from benchmarks.speed.serving import node
 from benchmarks.support.cached_trainer import CachedTrainer
 from benchmarks.support.clients import Client, in_turns
 from benchmarks.support.machine import peak_megabytes
+from benchmarks.support.nodes import node
 from benchmarks.support.row import Row
 from benchmarks.support.shop import Shop
+from benchmarks.support.traces import photos_found_under
 from onceseen_protocol.sightings import snapshot
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.unknowns.inbox import image_of

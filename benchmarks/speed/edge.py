@@ -1,6 +1,5 @@
 """An edge node at 81 classes and more, following a live trainer over HTTP."""
 
-import itertools
 import threading
 import time
 from collections import Counter
@@ -15,6 +14,7 @@ from PIL import Image
 
 import onceseen
 from benchmarks.support.machine import bare_encoder_seconds, peak_megabytes
+from benchmarks.support.nodes import ask_until
 from benchmarks.support.row import Row
 from benchmarks.support.shop import Shop
 from onceseen_protocol.models.store import POINTER, manifest_name
@@ -99,16 +99,3 @@ def _fleet(shop: Shop, home: Path, *arguments: str) -> Iterator[Background]:
 def _wait_for_version(client: httpx.Client, edge: Background, version: int) -> None:
     url = f"{edge.url}/v2/health/ready"
     wait_until(lambda: client.get(url).json()["version"] == version)
-
-
-def ask_until(stop: threading.Event, url: str, bodies: list[bytes]) -> Counter[int | None]:
-    """Counts answers by model version, and failures under None."""
-    versions: Counter[int | None] = Counter()
-    with httpx.Client(timeout=30) as client:
-        for body in itertools.takewhile(lambda _: not stop.is_set(), itertools.cycle(bodies)):
-            try:
-                answer = client.post(f"{url}/predict", content=body).raise_for_status()
-                versions[answer.json()["version"]] += 1
-            except httpx.HTTPError:
-                versions[None] += 1
-    return versions

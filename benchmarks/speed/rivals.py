@@ -11,9 +11,9 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from benchmarks.speed.serving import node
 from benchmarks.support.clients import Client, in_turns
 from benchmarks.support.machine import has_vnni, resident_megabytes
+from benchmarks.support.nodes import node
 from benchmarks.support.row import Row
 from benchmarks.support.shop import Shop, accuracy_of
 from onceseen_protocol.models.runtime import OnnxHead

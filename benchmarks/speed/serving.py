@@ -4,8 +4,6 @@ import io
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -16,30 +14,16 @@ from PIL import Image
 from benchmarks.speed.sizing import home_of, teach_photos
 from benchmarks.support.clients import Client, in_turns, seconds_for
 from benchmarks.support.machine import CORES, bare_encoder_seconds, peak_megabytes
+from benchmarks.support.nodes import node, some_photos
 from benchmarks.support.row import Row
 from benchmarks.support.shop import Shop
 from onceseen_protocol.images import decode
 from onceseen_protocol.models.store import FolderStore, Release, read_release
 from tests.support.photos import encoded
-from tests.support.processes import Background, metrics, server
+from tests.support.processes import metrics
 
 _CLIENTS = 8
 _IDLE_SECONDS = 10
-
-
-@contextmanager
-def node(
-    shop: Shop, models: Path, poll_seconds: float = 1, **settings: object
-) -> Iterator[Background]:
-    folder = shop.folder()
-    settings |= {"cache_dir": folder, "poll_seconds": poll_seconds}
-    with server("serve", "--models", models, log=folder / "log", **settings) as started:
-        started.wait_for("Serving version")
-        yield started
-
-
-def some_photos(shop: Shop, count: int) -> list[bytes]:
-    return [photo.read_bytes() for photo in shop.photos(shop.test)[::25][:count]]
 
 
 def against_bare(shop: Shop) -> Iterator[Row]:

@@ -92,9 +92,9 @@ def learn(
     )
     require_trainer()
     photos, skipped = find_photos(Path(folder), label, parse_split(split) if split else None)
-    from onceseen_trainer import service
+    from onceseen_trainer import errands
 
-    service.learn(settings, in_batches(photos, classes_per_batch), skipped)
+    errands.learn(settings, in_batches(photos, classes_per_batch), skipped)
     return read_status(settings.home)
 
 

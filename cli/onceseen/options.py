@@ -102,13 +102,13 @@ Backbone = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="The network to train: small-cnn, cifar-resnet18 or any timm model.",
+        help="The network to train: tiny-cnn, small-cnn, cifar-resnet18, dense or a timm model.",
         show_default="to suit the images",
     ),
 ]
 Epochs = Annotated[
     int | None,
-    Option(metavar="N", help="Passes per batch, for methods that train a network."),
+    Option(metavar="N", help="Passes per batch, when training a network or with --adapt."),
 ]
 Device = Annotated[
     str | None, Option(metavar="auto|cpu|cuda", help="Where to compute.", show_default="auto")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.field.running import lacking, run_studies
-from benchmarks.field.stored import STORED, stored_runs
+from benchmarks.field.storing import STORED, stored_runs
 from benchmarks.field.studies import STUDIES
 from benchmarks.field.tables import PAGES, with_tables
 from onceseen_protocol.settings import load_settings

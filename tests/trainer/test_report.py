@@ -101,6 +101,14 @@ def test_the_spread_is_the_sample_standard_deviation():
     assert compare(runs)[0].entries[0].figures()["Final accuracy"] == "80.0% ±10.0"
 
 
+def test_the_notes_of_every_method_are_shown_once():
+    runs = [made_up_run(names(2), 2, method) for method in ("prototype", "ranpac")]
+    for each in runs:
+        each.notes = ["Of the data.", f"Of {each.method}."]
+    notes = [line for line in compare(runs)[0].description() if line.startswith("Of ")]
+    assert notes == ["Of the data.", "Of prototype.", "Of ranpac."]
+
+
 def test_joining_compares_only_like_with_like():
     for folder, runs in {
         "a": [made_up_run(names(4), 2)],

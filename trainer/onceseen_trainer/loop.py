@@ -18,7 +18,7 @@ from onceseen_trainer.evaluation.forgetting import (
     with_new_scores,
 )
 from onceseen_trainer.evaluation.gate import Gate
-from onceseen_trainer.evaluation.measuring import Measurement, measure
+from onceseen_trainer.evaluation.probing import Measurement, measure
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.orders import obey
 from onceseen_trainer.home.state import Candidate, State, Update, why_held
@@ -198,4 +198,6 @@ class Loop:
         earlier = before.release.manifest.thresholds if before.release else Thresholds()
         if images >= (FEWEST_IMAGES if earlier.reject_budget == budget else 1):
             return calibrate(measurement.answers, budget)
+        if budget and earlier.reject_budget != budget:
+            log.warning("With no probe images, the new reject_budget waits for the next batch.")
         return earlier if budget else Thresholds(reject_budget=0)

@@ -1,8 +1,8 @@
-"""Running the loop on a home: as a server, or for one folder of photos."""
+"""Running the loop on a home: as a server, or until its streams are drained."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -15,21 +15,18 @@ from onceseen_protocol.errors import OnceseenError, StreamUnavailableError
 from onceseen_protocol.files import make_folder, write_atomically
 from onceseen_protocol.models.manifest import PROBE_NAMES
 from onceseen_protocol.progress import log
-from onceseen_protocol.sending.folders import Skipped
-from onceseen_protocol.sending.sender import Outgoing, send_batches
 from onceseen_protocol.server import add_common_routes, serving
-from onceseen_protocol.settings import LearningSettings, Settings
+from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams import open_reader
 from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import Reader
 from onceseen_protocol.text import counted, percent
 from onceseen_trainer.console.app import console_app
-from onceseen_trainer.home.home import DATABASE, Home, HomeBusyError
+from onceseen_trainer.home.home import DATABASE, Home
 from onceseen_trainer.home.mirror import mirror_of
 from onceseen_trainer.home.orders import obey
 from onceseen_trainer.home.policy import with_policy
-from onceseen_trainer.home.requests import has_requests
-from onceseen_trainer.home.setup import ADJUSTABLE, check_settings, set_up
+from onceseen_trainer.home.setup import check_settings, set_up
 from onceseen_trainer.home.state import Update, why_held
 from onceseen_trainer.intake.gaps import last_stream_at
 from onceseen_trainer.loop import Loop
@@ -47,7 +44,7 @@ _LONGEST_PAUSE_SECONDS = 30
 def train(settings: Settings, once: bool) -> None:
     if settings.metrics_file and settings.metrics_file.is_dir():
         raise OnceseenError(f"{settings.metrics_file} is a folder. Name a .prom file in it.")
-    _check_live(settings)
+    check_live(settings)
     with ExitStack() as stack:
         home = stack.enter_context(closing(Home(settings.home, create=True)))
         stack.enter_context(home.locked())
@@ -76,7 +73,7 @@ def train(settings: Settings, once: bool) -> None:
             url = stack.enter_context(serving(app, settings, DEFAULT_PORT, "/|/console(/.*)?"))
             log.info("Serving the console, models and /metrics at %s", url)
         if once:
-            with _raising_failures(home):
+            with raising_failures(home):
                 _work(home, settings, list(readers.values()), once=True)
                 if mirror:
                     mirror.publish_or_raise()
@@ -134,7 +131,7 @@ def _keep_working(home: Home, settings: Settings, readers: Sequence[Reader]) -> 
 
 
 @contextmanager
-def _raising_failures(home: Home) -> Iterator[None]:
+def raising_failures(home: Home) -> Iterator[None]:
     """For a caller that waits for the outcome."""
     started = datetime.now(timezone.utc)
     try:
@@ -148,69 +145,15 @@ def _raising_failures(home: Home) -> Iterator[None]:
             raise OnceseenError(batch.advice)
 
 
-def learn(
-    settings: Settings, batches: Sequence[list[Outgoing]], skipped: Sequence[Skipped]
-) -> None:
-    """Returns once the images are learned, by this process or by the home's running trainer."""
-    _check_live(settings)
-    with closing(Home(settings.home, create=True)) as home:
-        # A bad setting or encoder must fail before any image is queued.
-        check_settings(state := home.state(), settings)
-        with suppress(HomeBusyError), home.locked():
-            set_up(home, settings)
-        with _raising_failures(home):
-            with closing(FolderStream(home.queue_folder, create="queue")) as queue:
-                send_batches(queue, batches, settings, skipped)
-                end = queue.end()
-            unchecked = {"device", *(ADJUSTABLE if state else LearningSettings.model_fields)}
-            unused = sorted(settings.model_fields_set & unchecked)
-            _see_done(home, settings, lambda: home.has_learned_up_to(queue.id, end), unused)
-
-
-def finish_requests(settings: Settings) -> None:
-    """Returns once an edit or a named group is published, by this process or by a trainer."""
-    with closing(Home(settings.home)) as home, _raising_failures(home):
-        _see_done(home, settings, lambda: not has_requests(home))
-
-
-def catch_up(settings: Settings) -> None:
-    """Learns the batches that wait in the spool, and publishes, unless a running trainer will."""
-    with closing(Home(settings.home)) as home, suppress(HomeBusyError):
-        query = "SELECT 1 FROM batches WHERE closed AND failure IS NULL"
-        waiting = home.database.execute(query).fetchall()
-        if waiting and not home.held():
-            train(_alone(settings), once=True)
-        elif mirror := mirror_of(home, with_policy(settings, home.state())):
-            with home.locked():
-                home.faults.write()
-                mirror.publish_or_raise()
-
-
-def _see_done(
-    home: Home, settings: Settings, is_done: Callable[[], bool], unused: Sequence[str] = ()
-) -> None:
-    with suppress(HomeBusyError):
-        return train(_alone(settings), once=True)
-    log.info("Waiting for the trainer that is running on %s", home.path)
-    if unused:
-        log.warning("It uses its own settings, and not your %s.", ", ".join(unused))
-    while not (is_done() and home.is_published()):
-        faults = home.faults.read()
-        if fault := faults.get("storage") or faults.get("damage"):
-            raise OnceseenError(f"The work is queued, and the trainer is stuck. {fault}")
-        time.sleep(0.25)
-        with suppress(HomeBusyError):
-            return train(_alone(settings), once=True)
-    return None
-
-
-def _alone(settings: Settings) -> Settings:
-    return settings.model_copy(update={"stream": None, "port": None, "unknowns": None})
-
-
-def _check_live(settings: Settings) -> None:
+def check_live(settings: Settings) -> None:
     if not (settings.home / DATABASE).exists():
         check_settings(None, settings)
+        if settings.backbone and not find_method(settings.method).trains_network:
+            log.warning(
+                "%s uses the pretrained encoder, and ignores backbone. To train one, learn into a "
+                "new home with --method carry.",
+                settings.method,
+            )
     if find_method(settings.method).replay_only:
         raise OnceseenError(
             f"'{settings.method}' keeps its training data, so it is only a reference point "

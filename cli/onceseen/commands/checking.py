@@ -1,4 +1,4 @@
-"""The command that checks a machine."""
+"""The commands that only look: at a home, at the methods and at the machine."""
 
 import json
 from dataclasses import asdict
@@ -7,13 +7,33 @@ from typing import Annotated
 from rich.text import Text
 from typer import Exit, Option
 
-from onceseen import options
+from onceseen import api, options
 from onceseen.commands.app import app, examples
+from onceseen.output.method_list import print_methods
+from onceseen.output.tables import print_status
 from onceseen.output.terminal import say, stdout
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted, printable
 
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
+
+
+@app.command(epilog=examples("status", "status --home shop-7 --json"))
+def status(
+    home: options.Home = None, as_json: options.Json = False, config: options.Config = None
+) -> None:
+    """Show what a home has learned, and how much it has forgotten."""
+    found = api.status(home, config=config)
+    if as_json:
+        print(json.dumps(found.model_dump(mode="json")))
+    else:
+        print_status(found)
+
+
+@app.command(epilog=examples("methods"))
+def methods() -> None:
+    """List the ways to learn, and what each keeps and costs."""
+    print_methods()
 
 
 @app.command(
@@ -33,7 +53,7 @@ def doctor(
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Check this machine and its connections, and say how to mend them."""
+    """Check this machine and its connections, and offer fixes."""
     settings = load_settings(config, stream=stream, models=models, home=home, device=device)
     from onceseen.doctor import examine
 

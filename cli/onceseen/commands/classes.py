@@ -68,7 +68,7 @@ def _edit(edit: Edit, home: Path | None, config: Path | None) -> None:
     require_trainer()
     with closing(Home(settings.home)) as opened:
         log.info("%s", request_edit(opened, edit))
-    from onceseen_trainer import service
+    from onceseen_trainer import errands
 
-    service.finish_requests(settings)
+    errands.finish_requests(settings)
     print_outcome(api.status(home, config=config))

@@ -71,7 +71,7 @@ def _order(action: Action, number: int | None, home: Path | None, config: Path |
     require_trainer()
     with closing(Home(settings.home)) as opened:
         say(give(opened, action, number))
-    from onceseen_trainer import service
+    from onceseen_trainer import errands
 
-    service.catch_up(settings)
+    errands.catch_up(settings)
     print_troubles(read_status(settings.home))

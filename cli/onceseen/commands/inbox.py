@@ -79,9 +79,9 @@ def name(
     require_trainer()
     with closing(Home(settings.home)) as opened:
         say(inbox.name(opened, _members(opened, group, without), label))
-    from onceseen_trainer import service
+    from onceseen_trainer import errands
 
-    service.finish_requests(settings)
+    errands.finish_requests(settings)
     print_outcome(status := api.status(home, config=config))
     if status.held:
         raise Exit(1)

@@ -1,6 +1,5 @@
 """The commands that teach and serve."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -11,10 +10,8 @@ from onceseen import api, options
 from onceseen.commands.app import app, examples
 from onceseen.extras import require_trainer
 from onceseen.output.logs import write_log_as
-from onceseen.output.method_list import print_methods
-from onceseen.output.tables import print_history, print_status
+from onceseen.output.tables import print_history
 from onceseen.output.terminal import stdout
-from onceseen.predicting import predict_files
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted
@@ -206,41 +203,6 @@ def serve(
 
     with suppress(KeyboardInterrupt):
         service.serve(settings)
-
-
-@app.command(
-    epilog=examples("predict photo.jpg", "predict photos/ --models http://trainer:8001 --json")
-)
-def predict(
-    paths: Annotated[list[Path], Argument(metavar="PATH", help="Images, or folders of them.")],
-    models: options.Models = None,
-    home: options.Home = None,
-    as_json: options.Json = False,
-    config: options.Config = None,
-) -> None:
-    """Classify photos with the newest model."""
-    settings = load_settings(config, models=models, home=home)
-    predictor = api.Predictor(settings.store, threads=1, config=config)
-    if not predict_files(predictor, paths, settings.threads, as_json):
-        raise Exit(1)
-
-
-@app.command(epilog=examples("status", "status --home shop-7 --json"))
-def status(
-    home: options.Home = None, as_json: options.Json = False, config: options.Config = None
-) -> None:
-    """Show what a home has learned, and how much it has forgotten."""
-    found = api.status(home, config=config)
-    if as_json:
-        print(json.dumps(found.model_dump(mode="json")))
-    else:
-        print_status(found)
-
-
-@app.command(epilog=examples("methods"))
-def methods() -> None:
-    """List the ways to learn: what each keeps and costs, and its paper."""
-    print_methods()
 
 
 def _report(status: Status) -> None:

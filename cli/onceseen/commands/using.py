@@ -1,21 +1,39 @@
-"""The commands that take the model to a camera, or to another runtime."""
+"""The commands that take the model to photos, to a camera or to another runtime."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from onceseen import api, options
 from onceseen.commands.app import app, examples
 from onceseen.extras import require
 from onceseen.output.logs import write_log_as
 from onceseen.output.terminal import say
+from onceseen.predicting import predict_files
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import write_atomically
 from onceseen_protocol.settings import load_settings
 from onceseen_protocol.text import counted
+
+
+@app.command(
+    epilog=examples("predict photo.jpg", "predict photos/ --models http://trainer:8001 --json")
+)
+def predict(
+    paths: Annotated[list[Path], Argument(metavar="PATH", help="Images, or folders of them.")],
+    models: options.Models = None,
+    home: options.Home = None,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Classify photos with the newest model."""
+    settings = load_settings(config, models=models, home=home)
+    predictor = api.Predictor(settings.store, threads=1, config=config)
+    if not predict_files(predictor, paths, settings.threads, as_json):
+        raise Exit(1)
 
 
 @app.command(
@@ -48,7 +66,7 @@ def watch(
     log_format: options.LogFormat = None,
     config: options.Config = None,
 ) -> None:
-    """Classify video, and print a line of JSON whenever the answer changes."""
+    """Classify video, and print JSON whenever the answer changes."""
     settings = load_settings(
         config,
         camera=camera,

@@ -35,7 +35,7 @@ class EncoderVariant(_Frozen):
 
 class Encoder(_Frozen):
     name: str
-    # A digest of the source weights and their preprocessing, not of an exported file.
+    # A digest of the source weights and their preprocessing, or of a trained network's file.
     identity: str
     variants: list[EncoderVariant] = Field(min_length=1)
 

@@ -3,9 +3,11 @@
 from collections import Counter
 
 import onnx
+import pytest
 import torch
 
 import onceseen
+from onceseen import OnceseenError
 from onceseen_protocol.models.store import FolderStore, file_name, read_release
 from onceseen_trainer.encoders.adaptation import adapted
 from onceseen_trainer.encoders.networks import load_pretrained
@@ -59,3 +61,13 @@ def test_a_method_with_its_own_network_says_that_it_does_not_adapt(digits, caplo
     settings = {"adapt": True, "epochs": 1, "backbone": "dense"}
     replay(digits, method="acil", tasks=1, images_per_class=2, settings=settings)
     assert "acil trains its own network, and ignores preset and adapt" in caplog.text
+
+
+def test_a_replay_does_not_adapt_to_one_class(digits):
+    with pytest.raises(OnceseenError, match="--adapt needs two classes"):
+        replay(digits, method="prototype", tasks=10, settings={"adapt": True})
+
+
+def test_a_method_on_the_encoder_says_that_it_trains_no_backbone(home, caplog):
+    teach(home, sealed_digits("a", [0]), backbone="small-cnn")
+    assert "prototype uses the pretrained encoder, and ignores backbone" in caplog.text

@@ -84,3 +84,10 @@ def test_a_trained_network_sets_one_without_eval_images(home):
     assert (status.thresholds.calibrated_on, status.accuracy) == ("altered", None)
     assert status.thresholds.unknown_below is not None
     assert rejected(home, [0, 1, 2]) < 0.1
+
+
+def test_with_no_probe_images_a_new_budget_says_that_it_waits(home, caplog):
+    teach(home, sealed_digits("a", [0, 1]), method="acil", backbone="dense", epochs=1)
+    assert teach(home, [], reject_budget=0.25).thresholds.reject_budget == 0.05
+    assert "the new reject_budget waits for the next batch" in caplog.text
+    assert teach(home, sealed_digits("b", [2])).thresholds.reject_budget == 0.25

@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import accuracy_score, confusion_matrix
 
 import onceseen
+from onceseen import OnceseenError
 from onceseen_protocol.models.runtime import OnnxEncoder
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.loop import Loop
@@ -178,3 +179,10 @@ def test_mistakes_on_the_command_line(digits, learned_home):
 def test_nearest_mean_also_runs_live(whole, digits, home):
     status = onceseen.learn(digits, home, method="nearest-mean", classes_per_batch=3)
     assert status.accuracy == whole[1].final_accuracy
+
+
+def test_another_reject_budget_is_another_run(digits):
+    few = {"tasks": 2, "images_per_class": 4, "test_images_per_class": 2}
+    replay(digits, **few)
+    with pytest.raises(OnceseenError, match="already holds other results"):
+        replay(digits, **few, settings={"reject_budget": 0.2})

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from onceseen_protocol.models.runtime import Floats, OnnxHead
-from onceseen_trainer.evaluation.measuring import measure
 from onceseen_trainer.evaluation.probes import ProbeSet, rows_by_label
+from onceseen_trainer.evaluation.probing import measure
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.state import Finding, KnownClass, Score, State
 from onceseen_trainer.intake.spool import ClosedBatch

@@ -5,6 +5,7 @@ from dataclasses import fields
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import MAX_COUNT, LearningSettings, Settings
+from onceseen_trainer.devices import uses_gpu
 from onceseen_trainer.encoders.cache import exported_encoder
 from onceseen_trainer.encoders.source import shown_name
 from onceseen_trainer.home.setup import check_settings, with_network_chosen
@@ -39,13 +40,14 @@ def suited_to(source: Source, seed: int, settings: Settings) -> Settings:
         # Every test image counts, and a task is one batch however large it is.
         uncapped = dict.fromkeys(["probe_images", "max_batch_images", "max_classes"], MAX_COUNT)
         settings = settings.model_copy(update=uncapped | {"max_spool_bytes": sys.maxsize})
-    if not find_method(settings.method).trains_network:
-        return settings
-    if sizes and sizes[0] < 2:
+    trains_network = find_method(settings.method).trains_network
+    if sizes and sizes[0] < 2 and (trains_network or settings.adapt):
         raise OnceseenError(
-            f"{settings.method} needs two classes in its first task. "
-            "Give --base 2, or fewer --tasks."
+            f"{settings.method if trains_network else '--adapt'} needs two classes in its first "
+            "task. Give --base 2, or fewer --tasks."
         )
+    if not trains_network:
+        return settings
     if chosen := with_network_chosen(settings, [source.feed_for_seed(seed)], waiting=None):
         return chosen
     raise OnceseenError(f"{source.experiment.source} holds no image that can be read.")
@@ -61,17 +63,24 @@ def in_groups(entrants: list[Settings]) -> list[list[Settings]]:
 def shaping(settings: Settings, is_stream: bool) -> RunSettings:
     """Only what can change this method's figures, so that equal runs are seen to be equal."""
     names, method = _OF_STREAMS if is_stream else set(), find_method(settings.method)
+    if settings.reject_budget != Settings().reject_budget:
+        names = names | {"reject_budget"}
+    # A GPU trains for longer, and embeds with other weights.
+    place = {"device": "cuda"} if uses_gpu(settings.device) else {}
     if method.trains_network:
         assert settings.backbone
+        if settings.precision != "auto":
+            names = names | {"precision"}
         of_others = {name for each in METHODS.values() for name in each.switches}
         names = names | (_OF_NETWORKS - of_others) | set(method.switches)
         kept = settings.model_dump(mode="json", include=names, exclude_none=True)
-        return kept | {"backbone": shown_name(settings.backbone)}
+        return kept | place | {"backbone": shown_name(settings.backbone)}
     encoder = exported_encoder(settings).encoder
     return {
         "encoder": encoder.name,
         "encoder_identity": encoder.identity,
         "precision": encoder.variants[0].precision,
+        **place,
         **settings.model_dump(mode="json", include=names | {"crop"}),
         **settings.model_dump(
             include=_OF_ADAPTATION if settings.adapt else set(), exclude_none=True

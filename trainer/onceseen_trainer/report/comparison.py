@@ -121,7 +121,8 @@ class Comparison:
         else:
             scored = sum(known.total for known in run.classes)
             lines = [f"{_protocol(experiment)} Learned {learned}, and tested on {scored:,}."]
-        return lines + experiment.notes + run.notes + self._seeds() + self._references()
+        notes = dict.fromkeys(note for e in self.entries for each in e.runs for note in each.notes)
+        return lines + experiment.notes + list(notes) + self._seeds() + self._references()
 
     def _how_measured(self) -> list[str]:
         """Only some methods can be measured on held-out images, so a stream's rows may differ."""

@@ -4,11 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+_TEMPERATURE = 2
 
-def distillation(logits: Tensor, old_logits: Tensor, temperature: float = 2) -> Tensor:
+
+def distillation(logits: Tensor, old_logits: Tensor) -> Tensor:
     """Over the old classes only, and with no factor of the temperature squared."""
-    old = (old_logits / temperature).softmax(1)
-    return cross_entropy(logits[:, : old.shape[1]] / temperature, old)
+    old = (old_logits / _TEMPERATURE).softmax(1)
+    return cross_entropy(logits[:, : old.shape[1]] / _TEMPERATURE, old)
 
 
 def feature_drift(features: Tensor, old_features: Tensor, batch_size: int) -> Tensor:
