@@ -53,6 +53,17 @@ STUDIES = {
     "race-equal": Study(
         "cifar100", _EQUAL_TASKS | _ON_A_CPU, _for_epochs(carry=10, acil=53, fecam=56), SEEDS
     ),
+    # Whether any other belongs in that race.
+    "equal": Study(
+        "cifar100",
+        _EQUAL_TASKS | _ON_A_CPU,
+        _for_epochs(carry=10, fetril=53, ssre=5, sdc=5, efc=5, lwf=5, il2a=3, fusion=2, abd=3)
+        + _each("pass", epochs=2)
+        + _each("afc-po", epochs=4),
+    ),
+    "local-softmax": Study(
+        "cifar100", _HALF_BASE | _ON_A_CPU, _each("ewc", "finetune", softmax="local")
+    ),
     "ablation": Study(
         "cifar100",
         _EQUAL_TASKS | _ON_A_CPU,

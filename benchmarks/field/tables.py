@@ -45,7 +45,7 @@ def _field(stored: Path) -> Rows:
     yield "Method", "Average", "Final", "Time", "Kept", "Keeps", "On a GPU", "Published"
     on_gpu = stored_runs(stored / "gpu-ours-half-base") + stored_runs(stored / "gpu-half-base")
     runs = stored_runs(stored / "pretrained") + stored_runs(stored / "half-base")
-    for run in sorted(runs, key=lambda run: -(run.average_incremental_accuracy or 0)):
+    for run in _best_first(runs):
         method = METHODS[run.method]
         note = ", replay only" * method.replay_only + ", pretrained" * (not method.trains_network)
         yield (
@@ -75,6 +75,18 @@ def _race(stored: Path) -> Rows:
             )
 
 
+def _equal(stored: Path) -> Rows:
+    yield "Method", "Epochs", "Time", "Average", "Final"
+    for run in _best_first(stored_runs(stored / "equal")):
+        yield f"`{run.method}`", str(run.settings["epochs"]), _seconds([run]), *_accuracies([run])
+
+
+def _softmax(stored: Path) -> Rows:
+    yield "Method, with a local softmax", "Average", "Final"
+    for run in _best_first(stored_runs(stored / "local-softmax")):
+        yield f"`{run.method}`", *_accuracies([run])
+
+
 def _ablation(stored: Path) -> Rows:
     yield "Left out", "Average", "Final"
     runs = stored_runs(stored / "ablation")
@@ -92,6 +104,10 @@ def _mnist(stored: Path) -> Rows:
     for method, published in _PUBLISHED_ON_MNIST.items():
         own = [run for run in stored_runs(stored / "mnist") if run.method == method]
         yield f"`{method}`", _percent([run.final_accuracy for run in own]), str(published)
+
+
+def _best_first(runs: Sequence[Run]) -> list[Run]:
+    return sorted(runs, key=lambda run: -(run.average_incremental_accuracy or 0))
 
 
 def _average(runs: Sequence[Run]) -> str:
@@ -112,4 +128,5 @@ def _seconds(runs: Sequence[Run]) -> str:
     return f"{fmean(sum(task.learning_seconds or 0 for task in run.tasks) for run in runs):.0f} s"
 
 
-_TABLES = {"field": _field, "race": _race, "ablation": _ablation, "mnist": _mnist}
+_TABLES = {"field": _field, "softmax": _softmax, "race": _race, "equal": _equal}
+_TABLES |= {"ablation": _ablation, "mnist": _mnist}
