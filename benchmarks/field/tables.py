@@ -88,15 +88,12 @@ def _softmax(stored: Path) -> Rows:
 
 
 def _ablation(stored: Path) -> Rows:
-    yield "Left out", "Average", "Final"
+    yield "Left out", "Time", "Average", "Final"
     runs = stored_runs(stored / "ablation")
-    seeds = {run.seed for run in runs}
-    runs += [
-        r for r in stored_runs(stored / "race-equal") if r.method == "carry" and r.seed in seeds
-    ]
+    runs += [run for run in stored_runs(stored / "equal") if run.method == "carry"]
     for part, meaning in _PARTS.items():
         if own := [run for run in runs if run.settings.get("carry_without") == part]:
-            yield meaning, *_accuracies(own)
+            yield meaning, _seconds(own), *_accuracies(own)
 
 
 def _mnist(stored: Path) -> Rows:

@@ -1,4 +1,4 @@
-"""How a DINOv2 encoder is run and pooled. docs/benchmarks.md has what else was tried."""
+"""How a DINOv2 encoder is run and pooled. docs/benchmarks.md has the figures."""
 
 from typing import Literal, NamedTuple
 
