@@ -14,6 +14,7 @@ from onceseen_protocol.settings import Settings
 from onceseen_trainer.encoders.on_gpu import TorchEmbedder
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.intake.preview import Glimpse
+from onceseen_trainer.methods import METHODS
 from onceseen_trainer.methods.references.finetune import Finetune
 from onceseen_trainer.training.choices import chosen_for
 from onceseen_trainer.training.machine import Machine
@@ -82,7 +83,7 @@ def test_a_failed_update_loses_nothing_and_a_home_keeps_its_method(home, monkeyp
 @pytest.mark.parametrize(
     ("flags", "advice"),
     [
-        ("--method pas", "pass, il2a, afc-po"),
+        pytest.param("--method pas", f"Choose from: {', '.join(METHODS)}.", id="method"),
         ("--method pass --backbone resnet-18", "small-cnn, dense, or any timm model"),
         ("--method icarl", "onceseen replay"),
         ("--device cuda", "--device cpu"),
