@@ -7,11 +7,13 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.answers import accuracy, fine_differences, gate, open_world, presets, sameness
+from benchmarks.answers import flaws as inspecting
 from benchmarks.answers import objects as finding
 from benchmarks.operation import endurance, fleet, images, inputs, lessons, naming
 from benchmarks.speed import (
     edge,
     encoder_options,
+    flaws,
     objects,
     replay,
     rivals,
@@ -51,6 +53,9 @@ BENCHMARKS = {
     "new-objects": finding.new_things,
     "objects-speed": objects.against_bare,
     "detr": objects.against_detr,
+    "flaws": inspecting.accuracy,
+    "flaw-lessons": inspecting.lessons,
+    "patchcore": flaws.against_patchcore,
     "mlserver": rivals.against_mlserver,
     "avalanche": rivals.against_avalanche,
     "replay-accuracy": replay.against_the_linear_classifier,

@@ -24,12 +24,12 @@ PEERS = Path(__file__).parents[1] / "peers"
 _CLIENTS = 8
 
 
-def peer_programs(shop: Shop) -> Path:
-    folder = shop.scratch / "peers"
+def peer_programs(shop: Shop, needs: str = "requirements") -> Path:
+    folder = shop.scratch / f"peers-{needs}"
     if not folder.exists():
         uv = [sys.executable, "-m", "uv", "--quiet", "--native-tls"]
         subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
-        wanted = "--python", folder, "--compile-bytecode", "-r", PEERS / "requirements.txt"
+        wanted = "--python", folder, "--compile-bytecode", "-r", PEERS / f"{needs}.txt"
         subprocess.run([*uv, "pip", "install", *wanted], check=True)
     return folder / "bin"
 

@@ -30,6 +30,8 @@ from onceseen.api.sending import send, send_images
 from onceseen.api.teaching import learn, lessons, methods, status, train
 from onceseen.api.using import Predictor, export, serve, watch
 from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.images.heat import Region
+from onceseen_protocol.models.flaws import FlawPrediction
 from onceseen_protocol.models.objects import FoundObject, ScenePrediction
 from onceseen_protocol.models.runtime import Prediction
 from onceseen_protocol.sending import SendReport
@@ -38,11 +40,13 @@ from onceseen_trainer.service.status import Status
 
 __version__ = version("onceseen")
 __all__ = [
+    "FlawPrediction",
     "FoundObject",
     "LessonStatus",
     "OnceseenError",
     "Prediction",
     "Predictor",
+    "Region",
     "ScenePrediction",
     "SendReport",
     "Status",

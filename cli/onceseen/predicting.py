@@ -12,8 +12,8 @@ from onceseen_protocol.datasets.skipped import log_skipped
 from onceseen_protocol.errors import BadImageError, OnceseenError
 from onceseen_protocol.files import make_folder, write_atomically
 from onceseen_protocol.images import as_bytes, opened
-from onceseen_protocol.images.drawing import with_boxes
 from onceseen_protocol.images.encoding import as_jpeg
+from onceseen_protocol.models.flaws import FlawPrediction
 from onceseen_protocol.models.objects import ScenePrediction
 from onceseen_protocol.models.runtime import Model, Prediction
 from onceseen_protocol.parallel import map_in_threads
@@ -34,7 +34,7 @@ def predict_files(
             prediction = model.predict(image := as_bytes(path))
             if path in drawings:
                 with opened(image, _DRAWN_SIDE, model.manifest.preprocessing.pixel_range) as whole:
-                    drawn = as_jpeg(with_boxes(whole, prediction.captions()))
+                    drawn = as_jpeg(prediction.drawn_on(whole))
                 write_atomically(drawings[path], [drawn])
             return prediction
         except BadImageError as error:
@@ -87,5 +87,8 @@ def _line(path: Path, prediction: Prediction) -> str:
     if isinstance(prediction, ScenePrediction):
         counts = ", ".join(f"{number} {name}" for name, number in prediction.counts.items())
         return f"{path}: {counts or 'nothing'}"
+    if isinstance(prediction, FlawPrediction):
+        verdict = f"flawed: {prediction.label}" if prediction.flawed else prediction.label
+        return f"{verdict:<{_LABEL_WIDTH}} {prediction.flaw_score:>6.2f}  {path}"
     label = f"unknown (nearest: {prediction.label})" if prediction.unknown else prediction.label
     return f"{label:<{_LABEL_WIDTH}} {percent(prediction.confidence):>6}  {path}"

@@ -17,7 +17,10 @@ from onceseen_trainer.pipeline.settings import TrainerSettings, load_settings
 
 Function = Callable[..., None]
 
-LEARNING = "task", "tiles", *ENCODING, "adapt", "backbone", "epochs", "pixel_range", "device"
+LEARNING = (
+    *("task", "good", "tiles", "reject_budget", *ENCODING),
+    *("adapt", "backbone", "epochs", "pixel_range", "device"),
+)
 
 
 def _log_as_set(config: Path | None) -> Path | None:
@@ -58,10 +61,19 @@ _FLAGS = {
         "BLACK,WHITE", "For images of more than 8 bits, such as 0,4095. A home keeps it."
     ),
     "task": _flag(
-        "classes|objects", "Name each photo, or find things in it. A home keeps it.", "classes"
+        "classes|objects|flaws",
+        "Name each photo, find things in it, or inspect parts. A home keeps it.",
+        "classes",
     ),
+    "good": _flag("NAME", "For flaws, the label of good parts. A home keeps it.", "good"),
     "tiles": _flag(
-        "N", "For small objects, cut each photo into N by N. A home keeps it.", "1", int
+        "N",
+        "For small objects or flaws, the tiles along a photo's shorter side. A home keeps it.",
+        "1, or for flaws to suit the photos",
+        int,
+    ),
+    "reject_budget": _flag(
+        "SHARE", "Of known items or good parts, how many may be rejected.", "0.05", float
     ),
     "method": _flag("NAME", "One of 'onceseen methods'. A home keeps it.", "prototype"),
     "encoder": _flag(

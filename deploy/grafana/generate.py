@@ -76,6 +76,28 @@ def _objects():
     return board("objects", "objects", "trainer", "onceseen_trainer_info", False, panels)
 
 
+def _flaws():
+    m = _trainer
+    parts = "sum by (instance) (rate(onceseen_inspected_parts_total{}[$__rate_interval]))".format
+    # Of the nodes that serve this trainer's model.
+    own = f" and on (instance) (onceseen_node_info and on (home) {m('trainer_info')})"
+    panels = [
+        curves("Reject rate", "Flawed parts count too, so it lies above the budget.", {
+            "{{instance}}": parts('{verdict="flawed"}') + f" / {parts('')}{own}",
+            "budget": f"max(onceseen_model_reject_budget_ratio{own})",
+        }, RATIO),
+        curves("Parts inspected", "Per second.", {"{{instance}}": parts("") + own}, "reqps"),
+        curves("Wrong verdicts", "On eval photos, or else on those that taught it.", {
+            "missed flaws": m("missed_flaws_ratio"),
+            "false alarms": m("false_alarms_ratio"),
+            "forgetting": m("forgetting_ratio"),
+        }, RATIO, in_steps=True),
+        curves("AUROC", "How often a flawed part scores above a good one.",
+               {"all products": m("auroc_ratio")}, RATIO, in_steps=True),
+    ]  # fmt: skip
+    return board("flaws", "flaws", "trainer", "onceseen_trainer_info", False, panels)
+
+
 def _fleet():
     chosen = 'job="onceseen-edge", instance=~"$node"'
 
@@ -143,6 +165,7 @@ def _alerts(chosen):
 def dashboards():
     encoder = JSONEncoder(sort_keys=True, indent=1)
     boards = {"learning.json": _learning(), "objects.json": _objects(), "fleet.json": _fleet()}
+    boards["flaws.json"] = _flaws()
     return {name: encoder.encode(made) + "\n" for name, made in boards.items()}
 
 

@@ -227,3 +227,24 @@ tests:
             exp_annotations:
               summary: a calls 50% of what it sees unknown
               runbook: docs/runbook.md#onceseenunknownsjumped
+
+  - name: Rejects well over the node's own budget, and not on a handful of parts
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_inspected_parts_total{instance="a", verdict="good"}', values: 0+19x60 1155+15x60 }
+      - { series: 'onceseen_inspected_parts_total{instance="a", verdict="flawed"}', values: 0+1x60 65+5x60 }
+      - { series: 'onceseen_model_reject_budget_ratio{instance="a"}', values: 0.05x121 }
+      - { series: 'onceseen_inspected_parts_total{instance="strict", verdict="good"}', values: 0+15x121 }
+      - { series: 'onceseen_inspected_parts_total{instance="strict", verdict="flawed"}', values: 0+5x121 }
+      - { series: 'onceseen_model_reject_budget_ratio{instance="strict"}', values: 0.2x121 }
+      - { series: 'onceseen_inspected_parts_total{instance="quiet", verdict="flawed"}', values: 0+1x121 }
+      - { series: 'onceseen_model_reject_budget_ratio{instance="quiet"}', values: 0.05x121 }
+    alert_rule_test:
+      - { eval_time: 60m, alertname: OnceseenRejectRateHigh, exp_alerts: [] }
+      - eval_time: 110m
+        alertname: OnceseenRejectRateHigh
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: a rejects 25% of its parts
+              runbook: docs/runbook.md#onceseenrejectratehigh

@@ -132,3 +132,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} calls {{ $value | humanizePercentage }} of what it sees unknown"
           runbook: docs/runbook.md#onceseenunknownsjumped
+
+      # Twice the budget and five points, on at least 50 parts.
+      - alert: OnceseenRejectRateHigh
+        expr: |
+          sum without (verdict) (increase(onceseen_inspected_parts_total{verdict="flawed"}[30m]))
+            / (sum without (verdict) (increase(onceseen_inspected_parts_total[30m])) >= 50)
+          > 2 * onceseen_model_reject_budget_ratio + 0.05
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} rejects {{ $value | humanizePercentage }} of its parts"
+          runbook: docs/runbook.md#onceseenrejectratehigh

@@ -11,13 +11,15 @@ from contextlib import closing, contextmanager, suppress
 from queue import Empty, Full, Queue
 from typing import NamedTuple
 
+import numpy as np
 from prometheus_client import Counter
 
 from onceseen_protocol.boxes import Edges
 from onceseen_protocol.errors import BadImageError, OnceseenError
 from onceseen_protocol.images import Pixels, Preprocessing, fit_within
 from onceseen_protocol.images.likeness import blocks_of, is_like_any
-from onceseen_protocol.images.views import View
+from onceseen_protocol.images.views import View, stitched
+from onceseen_protocol.models.flaws import FlawPrediction
 from onceseen_protocol.models.runtime import Prediction
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
@@ -40,10 +42,13 @@ class _Seen(NamedTuple):
     pixels: Pixels
     preprocessing: Preprocessing
     box: Edges | None = None
+    # Where its worst flaw is. A hairline is too fine to tell two parts apart by their blocks.
+    flaw: Edges = (0, 0, 0, 0)
 
     def blocks(self) -> Pixels:
         """Of the object alone, if it is one."""
-        return blocks_of(self.pixels, self.box or (0, 0, 1, 1))
+        blocks = blocks_of(self.pixels, self.box or (0, 0, 1, 1))
+        return np.append(blocks, np.multiply(self.flaw, 255).astype(np.uint8))
 
 
 class _Taken(NamedTuple):
@@ -74,6 +79,9 @@ class Capture:
                 view = next(each for each in views if each.framing.owns(box)[0])
                 pixels, edges = view.unpadded(box)
                 self._hand_over(_Seen(pixels, pixels, how.uncropped, edges))
+            elif isinstance(prediction, FlawPrediction):
+                whole = stitched([each.pixels for each in views], [each.framing for each in views])
+                self._hand_over(_Seen(image, whole, how, flaw=prediction.regions[0].box))
             else:
                 self._hand_over(_Seen(image, views[0].pixels, how))
 

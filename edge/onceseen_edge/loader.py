@@ -12,8 +12,8 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import FileRef
 from onceseen_protocol.images.views import View
 from onceseen_protocol.models import providers
+from onceseen_protocol.models.loading import model_of
 from onceseen_protocol.models.manifest import Manifest
-from onceseen_protocol.models.objects import model_of
 from onceseen_protocol.models.runtime import Floats, Model, OnnxEncoder
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings

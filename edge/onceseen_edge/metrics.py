@@ -1,5 +1,6 @@
 """An edge node's Prometheus metrics."""
 
+import math
 from collections.abc import Iterator
 from importlib.metadata import version
 
@@ -8,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from onceseen_edge.poller import Poller
+from onceseen_protocol.models.flaws import FlawPrediction
 from onceseen_protocol.models.runtime import Prediction
 
 _SECONDS = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10)
@@ -23,6 +25,9 @@ class EdgeMetrics(Collector):
         self.registry.register(self)
         self._predictions = Counter(
             "onceseen_predictions", "Images classified.", ["verdict"], registry=self.registry
+        )
+        self._parts = Counter(
+            "onceseen_inspected_parts", "Parts inspected.", ["verdict"], registry=self.registry
         )
         self.refusals = Counter(
             "onceseen_refused_requests", "Requests refused.", ["code"], registry=self.registry
@@ -45,6 +50,8 @@ class EdgeMetrics(Collector):
         # A series that starts at 0 lets rate() see its first event.
         for verdict in ("known", "unknown"):
             self._predictions.labels(verdict)
+        for verdict in ("good", "flawed"):
+            self._parts.labels(verdict)
         for outcome in ("sent", "similar", "over_rate", "dropped"):
             self.captures.labels(outcome)
         for code in (400, 404, 408, 413, 415, 503):
@@ -56,6 +63,8 @@ class EdgeMetrics(Collector):
         if prediction.label:
             self._confidence.observe(prediction.confidence)
         self._predictions.labels("unknown" if prediction.unknown else "known").inc()
+        if isinstance(prediction, FlawPrediction):
+            self._parts.labels("flawed" if prediction.flawed else "good").inc()
 
     def collect(self) -> Iterator[Metric]:
         poller, follower = self._poller, self._poller.follower
@@ -74,6 +83,11 @@ class EdgeMetrics(Collector):
             ("sync_failures", "Failed attempts to follow the store.", poller.failures),
         ]:
             yield CounterMetricFamily(f"onceseen_model_{name}", meaning, value)
+        budget = model.manifest.thresholds.reject_budget if model else None
+        about = "The share of known or good items that the model may reject."
+        yield GaugeMetricFamily(
+            "onceseen_model_reject_budget_ratio", about, math.nan if budget is None else budget
+        )
         info = GaugeMetricFamily(
             "onceseen_node_info",
             "Whose model it serves, what runs the encoder, and the release of Onceseen.",

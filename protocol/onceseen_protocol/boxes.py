@@ -14,7 +14,9 @@ from pydantic import BaseModel, Field, StrictFloat, TypeAdapter, ValidationError
 from onceseen_protocol.errors import BadRecordError, first_problem
 from onceseen_protocol.text import clean_name
 
-Task = Literal["classes", "objects"]
+Task = Literal["classes", "objects", "flaws"]
+# For flaws, the usual label of good parts.
+GOOD = "good"
 # Left, top, right and bottom, as fractions of the upright image.
 Edges = tuple[float, float, float, float]
 

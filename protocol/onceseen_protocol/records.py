@@ -1,6 +1,6 @@
 """The record format: an image with headers, or a control record with a JSON value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -64,6 +64,8 @@ class LabelledImage:
     boxes: tuple[Box, ...] | None = None
     # Why some of its record's boxes were left out.
     skipped_boxes: tuple[str, ...] = ()
+    # Why none could be read. A home that needs only the label takes the image all the same.
+    bad_boxes: str | None = None
 
     def to_record(self) -> Record:
         fields = {
@@ -96,11 +98,10 @@ class Seal(_Control):
 def parse_record(record: Record) -> LabelledImage | Seal:
     if kind := record.header("type"):
         return _parse_control(kind, record.value)
-    label, boxes = record.header("label"), record.header("boxes")
-    if label is None and boxes is None:
+    label, source = record.header("label"), record.header("source")
+    if label is None and record.header("boxes") is None:
         raise BadRecordError("the record has no label header")
-    source = record.header("source")
-    return LabelledImage(
+    image = LabelledImage(
         record.value,
         "" if label is None else clean_name(label),
         parse_split(record.header("split") or "train"),
@@ -108,8 +109,15 @@ def parse_record(record: Record) -> LabelledImage | Seal:
         source and source[-MAX_NAME_LENGTH:],
         record.header("video"),
         _is_true(record.header("correct") or "false"),
-        *(() if boxes is None else parse_boxes(boxes)),
     )
+    try:
+        text = record.header("boxes")
+        boxes, skipped = (None, ()) if text is None else parse_boxes(text)
+    except BadRecordError as error:
+        if label is None:
+            raise
+        return replace(image, bad_boxes=str(error))
+    return replace(image, boxes=boxes, skipped_boxes=skipped)
 
 
 def _is_true(text: str) -> bool:

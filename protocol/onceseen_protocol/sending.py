@@ -32,7 +32,7 @@ class Outgoing:
 
     @property
     def labels(self) -> list[str]:
-        return [self.label] if self.boxes is None else [box.label for box in self.boxes]
+        return [self.label] if self.label else [box.label for box in self.boxes or ()]
 
     @property
     def short_source(self) -> str:
@@ -55,6 +55,8 @@ def in_batches(
     if classes_per_batch is not None and classes_per_batch < 1:
         raise OnceseenError("--classes-per-batch must be 1 or more.")
     labels = sorted({label for each in data.examples for label in each.labels}, key=natural_key)
+    # A flaw means nothing without them.
+    labels.sort(key=lambda label: label != data.good)
     size = classes_per_batch or len(labels)
     groups = [labels[start : start + size] for start in range(0, len(labels), size or 1)]
     return in_groups(data, data.examples, groups or [[]], correct)
@@ -73,7 +75,8 @@ def in_groups(
         about = partial(data.read, each), each.label, each.split, data.source(each), video, correct
         for number in {batch_of[label] for label in each.labels} or {0}:
             own = (box for box in each.photo.boxes if batch_of[box.label] == number)
-            batches[number].append(Outgoing(*about, None if each.label else tuple(own)))
+            marks = each.photo.boxes if each.photo.label else ()
+            batches[number].append(Outgoing(*about, (marks or None) if each.label else tuple(own)))
     return batches
 
 

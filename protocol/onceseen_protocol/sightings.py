@@ -1,15 +1,15 @@
 """What a node did not know, on its way to the trainer."""
 
 import hashlib
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 from PIL import Image
 
 from onceseen_protocol.boxes import Box, Edges, box_hash, boxes_as_json, parse_boxes
 from onceseen_protocol.errors import BadRecordError
-from onceseen_protocol.images import Pixels, Preprocessing, opened
+from onceseen_protocol.images import Pixels, Preprocessing
 from onceseen_protocol.images.encoding import as_jpeg
+from onceseen_protocol.images.views import opened_for
 from onceseen_protocol.records import Record
 from onceseen_protocol.text import MAX_NAME_LENGTH
 
@@ -18,6 +18,7 @@ MAX_SIGHTING_BYTES = 2_000_000
 # A person must recognise it, however small the encoder's input is.
 _LEAST_SIDE = 256
 _MOST_SIDE = 1024
+_FINER = 2
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,7 @@ class Sighting:
 
 def snapshot(image: bytes | Pixels, preprocessing: Preprocessing) -> bytes:
     """A JPEG of only the part that the model looks at, with none of the file's metadata."""
-    with (
-        opened(image, preprocessing.draft_side, preprocessing.pixel_range)
-        if isinstance(image, bytes)
-        else nullcontext(Image.fromarray(image))
-    ) as whole:
+    with opened_for(image, preprocessing) as whole:
         return as_jpeg(_part(whole, preprocessing))
 
 
@@ -75,5 +72,8 @@ def _part(whole: Image.Image, preprocessing: Preprocessing) -> Image.Image:
     sides = box[2] - box[0], box[3] - box[1]
     wanted = max(2 * preprocessing.width, 2 * preprocessing.height, _LEAST_SIDE)
     scale = min(1, wanted / min(sides), _MOST_SIDE / max(sides))
+    if preprocessing.fit == "tile":
+        # A hairline needs all that the tiles hold, however long the part is.
+        scale = min(1, _FINER * preprocessing.tiles * preprocessing.width / min(sides))
     width, height = (max(round(side * scale), 1) for side in sides)
     return whole.resize((width, height), Image.Resampling.BICUBIC, box, reducing_gap=64)

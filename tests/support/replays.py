@@ -28,7 +28,7 @@ def scored_again(classes, scores):
     """As a lesson does, on the images that measured each class before."""
     before = {known.name: known.score.probe for known in classes if known.score}
     again = {name: score for name, score in scores.items() if before.get(name) == score.probe}
-    return with_new_scores(classes, scores, again)
+    return with_new_scores(classes, scores if len(classes) > 1 else {}, again)
 
 
 def history(*tasks):

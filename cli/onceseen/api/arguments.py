@@ -43,6 +43,7 @@ def reading(
     class_level: int | None,
     label_column: str | None,
     task: Task,
+    good: str,
 ) -> AbstractContextManager[DataSet]:
     if not isinstance(folder, str | PathLike):
         raise OnceseenError("Name a folder or a file. For images in memory, use send_images.")
@@ -53,6 +54,7 @@ def reading(
         class_level,
         label_column,
         task,
+        good,
     )
     return open_dataset(Path(folder).expanduser(), choices)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from onceseen.api.arguments import Label, Location, paths_in, reading, settings_from
 from onceseen.api.using import loaded_follower
+from onceseen_protocol.boxes import GOOD
 from onceseen_protocol.datasets import Choices
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.extras import require_trainer
@@ -37,8 +38,8 @@ def evaluate(
     settings = settings_from(models=models, **given)
     follower = loaded_follower(settings.model_copy(update={"threads": 1}))
     assert follower.model
-    task = follower.model.manifest.task
-    with reading(folder, label, split, layout, class_level, label_column, task) as data:
+    manifest, given_as = follower.model.manifest, (layout, class_level, label_column)
+    with reading(folder, label, split, *given_as, manifest.task, manifest.good or GOOD) as data:
         examples = data.examples if split else scoring.test_part(data, Path(folder))
         return scoring.evaluate(follower.model, follower.store, data, examples, settings.threads)
 
@@ -103,7 +104,13 @@ def replay(
     order = None if order is None else str(order)
     cutting = Cutting(tasks, base, order, images_per_class, test_images_per_class)
     choices = Choices(
-        None, None, layout and layout.lower(), class_level, label_column, settings.task
+        None,
+        None,
+        layout and layout.lower(),
+        class_level,
+        label_column,
+        settings.task,
+        settings.good,
     )
     seeds = parse_seeds(_joined(settings.seed if seed is None else seed))
     return driver.replay(str(source), Path(out).expanduser(), cutting, seeds, settings, choices)

@@ -46,7 +46,8 @@ def send(
 ) -> SendReport:
     """Sends a data set to a stream, in sealed batches."""
     settings = settings_from(stream=to, **given)
-    with reading(folder, label, split, layout, class_level, label_column, settings.task) as data:
+    given_as = layout, class_level, label_column
+    with reading(folder, label, split, *given_as, settings.task, settings.good) as data:
         return send_dataset(data, classes_per_batch, correct, settings)
 
 

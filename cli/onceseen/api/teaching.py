@@ -25,8 +25,8 @@ def learn(
 ) -> Status:
     """Learns a data set and publishes the model, with or without a running trainer."""
     settings = settings_from(home=home, **given)
-    task = operations.task_of(settings)
-    with reading(folder, label, split, layout, class_level, label_column, task) as data:
+    kept, given_as = operations.learning_of(settings), (layout, class_level, label_column)
+    with reading(folder, label, split, *given_as, kept.task, kept.good) as data:
         operations.learn(settings, data, classes_per_batch, correct)
     return read_status(settings.home)
 

@@ -46,6 +46,7 @@ def demo(
         "learn new/ --label Kiwi",
         "learn sorted-again/ --correct",
         "learn coco-export/ --task objects",
+        "learn parts/ --task flaws --good OK",
     )
 )
 @with_settings("home", "method", *LEARNING)
@@ -62,8 +63,8 @@ def learn(
     dry_run: options.DryRun = False,
 ) -> None:
     """Learn labelled photos and publish the model."""
-    task = operations.task_of(settings)
-    with reading(folder, label, split, layout, class_level, label_column, task) as data:
+    kept, given_as = operations.learning_of(settings), (layout, class_level, label_column)
+    with reading(folder, label, split, *given_as, kept.task, kept.good) as data:
         if dry_run:
             return print_dataset(data)
         before = held_in(settings)
@@ -77,7 +78,7 @@ def learn(
         "send new/ --label Kiwi --to onceseen-home/stream",
     )
 )
-@with_settings("task")
+@with_settings("task", "good")
 def send(
     settings: TrainerSettings,
     folder: options.Data,
@@ -94,7 +95,8 @@ def send(
     dry_run: options.DryRun = False,
 ) -> None:
     """Send labelled photos to a stream."""
-    with reading(folder, label, split, layout, class_level, label_column, settings.task) as data:
+    given_as = layout, class_level, label_column
+    with reading(folder, label, split, *given_as, settings.task, settings.good) as data:
         if dry_run:
             return print_dataset(data)
         report = send_dataset(data, classes_per_batch, correct, settings)

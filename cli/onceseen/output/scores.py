@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from onceseen.output.tables import on_scenes
+from onceseen.output.parts import on_parts
+from onceseen.output.tables import commonest, on_scenes
 from onceseen.output.terminal import print_table, say
 from onceseen_protocol.text import a_few, counted, natural_key, percent
 from onceseen_trainer.evaluation.measures import ClassResult
@@ -46,6 +47,8 @@ def print_comparisons(runs: Sequence[Run]) -> None:
         for run in runs:
             if run.map50 is not None:
                 say(f"{run.method}, seed {run.seed}: {on_scenes(run)}.")
+            if figures := on_parts(run):
+                say(f"{run.method}, seed {run.seed}: {figures}.")
         for line in [*comparison.description(), ""]:
             say(line)
 
@@ -63,7 +66,7 @@ def _print_objects(found: Evaluation, scored: Sequence[ClassResult]) -> None:
             [
                 *(c.name, c.total, percent(c.ap50), percent(c.ap), f"{c.count_error:.2f}"),
                 percent(c.forgetting),
-                next((f"{name} ({boxes})" for name, boxes in c.mistaken_for.items()), ""),
+                commonest(c.mistaken_for),
             ]
             for c in scored
         ),
@@ -80,11 +83,14 @@ def _print_classes(found: Evaluation, scored: Sequence[ClassResult]) -> None:
         (
             [
                 *(c.name, c.total, percent(c.accuracy), percent(c.forgetting)),
-                next((f"{name} ({images})" for name, images in c.mistaken_for.items()), ""),
+                commonest(c.mistaken_for),
             ]
             for c in scored
         ),
     )
+    if figures := on_parts(found):
+        say(f"Version {found.versions[-1]}: {figures}.")
+        return
     figure = (
         f" of {len(scored):,} of its {counted(len(found.classes), 'class')}: "
         f"accuracy {percent(found.final_accuracy)}, or {percent(found.balanced_accuracy)} with "

@@ -1,5 +1,6 @@
 """A home's status as tables."""
 
+from onceseen.output.parts import print_inspection, what_it_inspects
 from onceseen.output.terminal import print_table, say
 from onceseen_protocol.models.manifest import PROBE_NAMES, Metrics
 from onceseen_protocol.text import a_few, counted, natural_key, percent
@@ -7,7 +8,7 @@ from onceseen_trainer.evaluation.measures import Measures
 from onceseen_trainer.home.state import Comparison
 from onceseen_trainer.service.status import BatchStatus, ClassStatus, Status
 
-_THINGS = {"classes": "image", "objects": "box"}
+_THINGS = {"classes": "image", "objects": "box", "flaws": "photo"}
 _RECENT = 10
 _SKIPS_SHOWN = 5
 _GAPS_SHOWN = 3
@@ -53,7 +54,7 @@ def print_confusions(status: Status) -> None:
         (
             [
                 *(c.name, c.images, percent(c.accuracy)),
-                next((f"{name} ({images})" for name, images in c.mistaken_for.items()), ""),
+                commonest(c.mistaken_for),
                 "more photos" if c.needs_photos else "",
             ]
             for c in sorted(status.classes, key=lambda known: natural_key(known.name))
@@ -96,6 +97,8 @@ def _print_warnings(status: Status) -> None:
 def _print_model(status: Status) -> None:
     if not status.version:
         say("No model yet.")
+    elif status.products:
+        say(f"Version {status.version} {what_it_inspects(status)} ({status.encoder}).")
     else:
         images = counted(sum(known.images for known in status.classes), _THINGS[status.task])
         say(
@@ -109,8 +112,9 @@ def _print_model(status: Status) -> None:
 def _print_summary(status: Status) -> None:
     _print_model(status)
     if status.version:
-        _print_measures(status)
-    if (set_by := status.thresholds).calibrated_on and set_by.reject_budget:
+        (print_inspection if status.products else _print_measures)(status)
+        _print_forgetting(status)
+    if (set_by := status.thresholds).unknown_below is not None and set_by.calibrated_on:
         probe = PROBE_NAMES.get(set_by.calibrated_on, set_by.calibrated_on)
         say(
             f"It aims to call at most {percent(set_by.reject_budget)} of known items unknown, "
@@ -165,14 +169,21 @@ def _print_measures(status: Status) -> None:
     elif status.forgetting is not None:
         figures += f", average incremental accuracy {percent(status.average_incremental_accuracy)}"
     say(f"On {status.probe_images:,} {probe}: {figures}.")
+    if status.probe != "eval":
+        say(f"Held-out images flatter. For a true figure, {advice}.")
+
+
+def _print_forgetting(status: Status) -> None:
     if (forgetting := status.forgetting) is not None:
         margin = status.forgetting_margin or 0
         share = "all of it" if margin >= forgetting else f"{margin * 100:.1f} points"
         chance = f" On so many, chance could explain {share}." if margin else ""
         images = counted(status.forgetting_images or 0, _THINGS[status.task])
         say(f"Forgetting is {percent(forgetting)}, going by {images}.{chance}")
-    if status.probe != "eval":
-        say(f"Held-out images flatter. For a true figure, {advice}.")
+
+
+def commonest(mistakes: dict[str, int]) -> str:
+    return next((f"{name} ({times})" for name, times in mistakes.items()), "")
 
 
 def on_scenes(found: Metrics | Measures) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from onceseen_edge.http.inference_protocol import JSON_LENGTH, MAX_IMAGES
+from onceseen_protocol.models.flaws import FlawPrediction
 from onceseen_protocol.models.objects import ScenePrediction
 from onceseen_protocol.models.runtime import Prediction
 
@@ -29,7 +30,7 @@ PREDICT: dict[str, Any] = {
     "description": "The body is the image file, or a form with one file. The file may also be in "
     "base64 or a data URL, alone or as a field of a form or of JSON.",
     "responses": {
-        200: {"model": Prediction | ScenePrediction, "description": "The answer"},
+        200: {"model": Prediction | ScenePrediction | FlawPrediction, "description": "The answer"},
         **_REFUSALS,
     },
     "openapi_extra": {
@@ -51,7 +52,9 @@ INFER: dict[str, Any] = {
     "description": "The model is `onceseen`. Its input `image` is BYTES of shape [N], which are "
     "image files (in JSON, as base64), or UINT8 of shape [N, height, width, 3]. Its outputs are "
     "`label`, `confidence` and `unknown`, and on request `embedding`, `class_id` and `metadata`. "
-    "A model of objects adds `objects` and `counts`, as JSON, and has no `embedding`. "
+    "A model of objects adds `objects` and `counts`, as JSON. One of flaws adds `flawed`, "
+    "`flaw_score` and `regions`, which is JSON, and on request `heat_map`. "
+    "Neither has `embedding`. "
     f"With binary data, the header `{JSON_LENGTH}` gives the length of the JSON before it.",
     "responses": {404: {"model": Error, "description": "No such model or version"}, **_REFUSALS},
     "openapi_extra": {

@@ -24,9 +24,15 @@ MAX_IMAGES = 64
 _DATATYPES = {"label": "BYTES", "confidence": "FP32", "unknown": "BOOL", "embedding": "FP32"}
 _DATATYPES |= {"class_id": "BYTES", "metadata": "BYTES"}
 _DATATYPES |= {"objects": "BYTES", "counts": "BYTES"}
-_AS_JSON = "metadata", "objects", "counts"
-_ON_REQUEST = "embedding", "class_id", "metadata"
-_LACKED: dict[Task, set[str]] = {"classes": {"objects", "counts"}, "objects": {"embedding"}}
+_DATATYPES |= {"flawed": "BOOL", "flaw_score": "FP32", "regions": "BYTES", "heat_map": "BYTES"}
+_AS_JSON = "metadata", "objects", "counts", "regions"
+_ON_REQUEST = "embedding", "class_id", "metadata", "heat_map"
+_OF_ANY_TASK = {"label", "confidence", "unknown", "class_id", "metadata"}
+_OF_TASK: dict[Task, set[str]] = {
+    "classes": {"embedding"},
+    "objects": {"objects", "counts"},
+    "flaws": {"flawed", "flaw_score", "regions", "heat_map"},
+}
 
 
 class _Strict(BaseModel):
@@ -61,7 +67,8 @@ class InferenceRequest(_Strict):
 
 
 def _outputs_of(model: Model) -> dict[str, str]:
-    return {n: kind for n, kind in _DATATYPES.items() if n not in _LACKED[model.manifest.task]}
+    offered = _OF_ANY_TASK | _OF_TASK[model.manifest.task]
+    return {name: kind for name, kind in _DATATYPES.items() if name in offered}
 
 
 def tensors(model: Model) -> dict[str, list[dict[str, object]]]:

@@ -29,6 +29,7 @@ def watch(address: str, settings: Settings) -> Iterator[dict[str, object]]:
     readers: dict[str, Vote | Tracker] = {
         "classes": Vote(settings.votes),
         "objects": Tracker(settings.votes, settings.line),
+        "flaws": Vote(settings.votes),
     }
     connection = 0
     last: tuple[Pixels, Prediction] | None = None
@@ -40,7 +41,7 @@ def watch(address: str, settings: Settings) -> Iterator[dict[str, object]]:
         for frame in frames:
             if (model := follower.model) is None:
                 continue
-            if settings.line and model.manifest.task == "classes":
+            if settings.line and model.manifest.task != "objects":
                 raise OnceseenError("--line needs a model that finds objects. Leave it out.")
             reader = readers[model.manifest.task]
             if frame.connection != connection:
@@ -50,6 +51,8 @@ def watch(address: str, settings: Settings) -> Iterator[dict[str, object]]:
             blocks = blocks_of(pixels)
             # Against the last frame that was classified, so that a slow change adds up.
             is_still = last and is_like_any(blocks, [last[0]], _STILL_WITHIN)
+            # A hairline changes no block, so the next part in a fixture may look like the last.
+            is_still = is_still and model.manifest.task != "flaws"
             if not (last and is_still and last[1].version == model.manifest.version):
                 last = blocks, workers.classify(model, pixels).result().prediction
             for event in reader.events(last[1]):

@@ -15,6 +15,7 @@ from onceseen_protocol.datasets.files import (
     without_suffix,
 )
 from onceseen_protocol.datasets.folders import LOOSE
+from onceseen_protocol.datasets.inspection import as_parts
 from onceseen_protocol.datasets.layouts import Choices, find_photos, not_understood
 from onceseen_protocol.datasets.masks import leave_out_masks
 from onceseen_protocol.datasets.skipped import by_reason
@@ -34,11 +35,13 @@ def open_dataset(path: Path, choices: Choices | None = None) -> Iterator[DataSet
     choices = choices or Choices()
     files, only = _files_at(path, choices)
     with closing(files):
+        masks, has_parts = [], choices.task == "flaws"
         if path.is_dir() or len(files.media) > 1:
-            leave_out_masks(files)
+            masks = leave_out_masks(files, has_twins=has_parts)
             _leave_out_live_photos(files)
         layout, photos = find_photos(files, choices, only)
-        data = DataSet(files, layout, photos, choices.split, choices.task)
+        photos = as_parts(files, photos, masks, choices.good) if has_parts else photos
+        data = DataSet(files, layout, photos, choices)
         if not data.examples:
             part = f" for --split {choices.split}" if photos and not data.photos else ""
             raise OnceseenError(f"Found no labelled photos{part} in {path}. {_advice(files)}")

@@ -4,8 +4,9 @@ import threading
 from collections.abc import Iterator
 from functools import lru_cache
 
-from onceseen_protocol.boxes import Task, check_count
+from onceseen_protocol.boxes import check_count
 from onceseen_protocol.datasets.files import Files, UnreadableError, is_video
+from onceseen_protocol.datasets.layouts import Choices
 from onceseen_protocol.datasets.photos import Example, Photo
 from onceseen_protocol.datasets.skipped import Skipped
 from onceseen_protocol.datasets.videos import frames_of
@@ -21,11 +22,11 @@ _SPLITS: dict[str | None, Split] = {"training": "train", "validation": "eval", "
 class DataSet:
     """`photos` is what the layout says, boxes included. `examples` is what a home learns."""
 
-    def __init__(
-        self, files: Files, layout: str, photos: list[Photo], split: Split | None, task: Task
-    ) -> None:
+    def __init__(self, files: Files, layout: str, photos: list[Photo], choices: Choices) -> None:
         """A split picks that part, and applies to the photos that are in none."""
-        self._keeps_scenes = task == "objects"
+        self._keeps_scenes, split = choices.task == "objects", choices.split
+        # For flaws, the label of good parts.
+        self.good = choices.good if choices.task == "flaws" else None
         self._files = files
         self.layout = layout
         # The frames of a video come one after another, and so do a photo's boxes of one class.

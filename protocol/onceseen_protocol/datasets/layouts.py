@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from posixpath import basename, dirname
 
-from onceseen_protocol.boxes import Task
+from onceseen_protocol.boxes import GOOD, Task
 from onceseen_protocol.datasets.coco import read_coco
 from onceseen_protocol.datasets.exports import read_exports
 from onceseen_protocol.datasets.files import TEXT_SUFFIXES, Files, UnreadableError, suffix_of
 from onceseen_protocol.datasets.finder import Finder
 from onceseen_protocol.datasets.folders import ClassFolders, NoLabelsError
+from onceseen_protocol.datasets.inspection import beside_good_folders, in_visa
 from onceseen_protocol.datasets.labels import Labels, is_named_for_labels
 from onceseen_protocol.datasets.parts import CONTAINERS, is_general, part_mentioned
 from onceseen_protocol.datasets.photos import Photo
@@ -51,6 +52,8 @@ class Choices:
     class_level: int | None = None
     label_column: str | None = None
     task: Task = "classes"
+    # For flaws, the label of good parts.
+    good: str = GOOD
 
     def __post_init__(self) -> None:
         if self.layout not in (None, *LAYOUTS):
@@ -75,15 +78,19 @@ class Choices:
 
 def find_photos(files: Files, choices: Choices, only: str | None) -> tuple[str, list[Photo]]:
     """The layout in words, and its photos. `only` is the labels file that the user named."""
-    unread = files.others
+    unread, has_parts = files.others, choices.task == "flaws" and not (choices.way or only)
     if choices.label is not None:
         label = clean_label(choices.label)
         layout, photos = "one class", [Photo(path, None, label) for path in files.media]
+    elif has_parts and (photos := in_visa(files, choices.good)):
+        layout = "VisA's layout"
     elif choices.way != "folders" and (found := _labels_in(files, choices, only)):
         kind, labels = found
         layout, photos = _NAMES[kind], _labelled(labels, kind, choices)
         layout += f" ({a_few(labels.read)})" if kind in ("table", "coco") else ""
         unread = sorted(set(unread) - {*labels.read, *(path for path, _, _ in labels.skipped)})
+    elif has_parts and (photos := beside_good_folders(files, choices.good)):
+        layout = "folders of good and flawed parts"
     else:
         layout, photos = "class folders", _in_folders(files, choices)
     for path in unread:

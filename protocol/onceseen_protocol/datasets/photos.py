@@ -11,7 +11,8 @@ Part = Literal["training", "validation", "test"]
 
 @dataclass(frozen=True, slots=True)
 class Photo:
-    """An image or a video, with a label or else boxes. With neither, it shows only background."""
+    """An image or a video, with a label or else boxes. With neither, it shows only background.
+    A flawed part may have both."""
 
     path: str
     part: Part | None = None
@@ -19,6 +20,8 @@ class Photo:
     boxes: tuple[Box, ...] = ()
     # The width and height that its boxes were drawn at, if the labels say.
     size: tuple[float, float] | None = None
+    # For flaws, the folder of its product, where a data set has such folders.
+    product: str = ""
 
 
 @dataclass(frozen=True, slots=True)

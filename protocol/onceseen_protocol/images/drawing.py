@@ -25,7 +25,7 @@ def with_boxes(image: Image.Image, boxes: Iterable[tuple[str | None, str, Edges]
     for colour, _, corners in placed:
         pen.rectangle(corners, outline=colour, width=unit + 1)
     # After all the boxes, so that no line crosses a caption, and the first one on top.
-    for colour, caption, (left, top, *_) in reversed(placed):
+    for colour, caption, (left, top, *_) in (each for each in reversed(placed) if each[1]):
         *_, width, height = pen.textbbox((0, 0), caption, font)
         left, top = max(min(left, image.width - width - 4), 0), max(top - height - 2, 0)
         pen.rectangle((left, top, left + width + 4, top + height + 2), colour)

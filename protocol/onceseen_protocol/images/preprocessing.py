@@ -40,8 +40,9 @@ class Preprocessing(BaseModel):
     width: int = Field(gt=0, le=4096)
     height: int = Field(gt=0, le=4096)
     # To pad is to keep the aspect ratio, and to fill up the right or the bottom with grey.
-    fit: Literal["stretch", "pad"] = "stretch"
-    # A picture is cut into this many overlapping tiles across, and as many down.
+    # To tile is to keep it too, and to take as many inputs as cover the picture.
+    fit: Literal["stretch", "pad", "tile"] = "stretch"
+    # The tiles along a picture's shorter side. A padded picture has as many along the other.
     tiles: int = Field(default=1, ge=1, le=MAX_TILES)
     crop: Crop | None = None
     # The values that mean black and white, in an image of more than 8 bits.
@@ -58,7 +59,8 @@ class Preprocessing(BaseModel):
     @property
     def uncropped(self) -> "Preprocessing":
         """For an image that is the region alone."""
-        return self.model_copy(update={"crop": None, "tiles": 1})
+        tiles = self.tiles if self.fit == "tile" else 1
+        return self.model_copy(update={"crop": None, "tiles": tiles})
 
     @property
     def draft_side(self) -> int:

@@ -1,7 +1,8 @@
 """The encoder's inputs for one picture, and where each of them lies in it."""
 
-from collections.abc import Iterator
-from contextlib import nullcontext
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -19,6 +20,10 @@ PADDING = 124, 116, 104
 # As a share of a tile. An object up to this size is whole in the tile that has its centre.
 _OVERLAP = 0.25
 _WHOLE = 0, 0, 1, 1
+# An input has this many patches along each side, and tiles lie whole patches apart.
+TILE_PATCHES = 16
+# A longer picture is squeezed. So is one that is longer than some tiles by up to this share of one.
+MOST_TILES, _SQUEEZE = 48, 0.1
 
 Boxes = NDArray[np.floating[Any]]
 
@@ -68,18 +73,59 @@ class View:
         return self.pixels[: round(height), : round(width)], inside_image(box)
 
 
+def opened_for(image: bytes | Pixels, how: Preprocessing) -> AbstractContextManager[Image.Image]:
+    """A file, or RGB pixels of any size."""
+    if isinstance(image, bytes):
+        return opened(image, how.draft_side, how.pixel_range)
+    return nullcontext(Image.fromarray(image))
+
+
 def views_of(image: bytes | Pixels, how: Preprocessing) -> list[View]:
-    """Of a file, or of RGB pixels of any size."""
-    with (
-        opened(image, how.draft_side, how.pixel_range)
-        if isinstance(image, bytes)
-        else nullcontext(Image.fromarray(image))
-    ) as whole:
+    with opened_for(image, how) as whole:
+        if how.fit == "tile":
+            return _tiled(whole, how)
         if how.fit == "stretch":
             return [View(fit(whole, how), Framing(how.box, how.box, how.box))]
         left, top, right, bottom = how.box
         tiles = product(_spans(top, bottom, how.tiles), _spans(left, right, how.tiles))
         return [_padded(whole, how, *_both(across, down)) for down, across in tiles]
+
+
+def _tiled(whole: Image.Image, how: Preprocessing) -> list[View]:
+    """Row by row. The scale goes by the picture's shape alone, so that a photo and a video's frame
+    of one part give the same tiles."""
+    corner, extent = np.array(how.box[:2]), np.subtract(how.box[2:], how.box[:2])
+    lengths = how.tiles * (sides := extent * whole.size) / sides.min()
+    counts = [min(math.ceil(length - _SQUEEZE), MOST_TILES // how.tiles) for length in lengths]
+    patches = (np.minimum(lengths, counts) * TILE_PATCHES).round().astype(int)
+    step = how.width // TILE_PATCHES
+    width, height = (patches * step).tolist()
+    pixels = fit(whole, how.model_copy(update={"width": width, "height": height}))
+    across, down = (
+        np.linspace(0, length - TILE_PATCHES, count).round().astype(int)
+        for length, count in zip(patches, counts, strict=True)
+    )
+    views = []
+    for row, column in product(down, across):
+        ends = corner + np.add([column, row], [[0], [TILE_PATCHES]]) / patches * extent
+        left, top, right, bottom = ends.ravel().tolist()
+        tile = pixels[row * step :, column * step :][: how.height, : how.width]
+        views.append(View(tile.copy(), Framing(*[(left, top, right, bottom)] * 3)))
+    return views
+
+
+def stitched(tiles: Sequence[NDArray[Any]], framings: Sequence[Framing]) -> NDArray[Any]:
+    """The tiles' pixels, or a value for each of their patches, as one picture. Where they overlap,
+    the higher value counts."""
+    windows, (height, width) = np.array([each.window for each in framings]), tiles[0].shape[:2]
+    steps = (windows[0, 2:] - windows[0, :2]) / [width, height]
+    corners = ((windows[:, :2] - windows[0, :2]) / steps).round().astype(int)
+    columns, rows = corners.max(axis=0) + np.array([width, height])
+    whole = np.zeros((rows, columns, *tiles[0].shape[2:]), tiles[0].dtype)
+    for (left, top), tile in zip(corners, tiles, strict=True):
+        place = whole[top : top + height, left : left + width]
+        np.maximum(place, tile, out=place)
+    return whole
 
 
 def _spans(start: float, end: float, tiles: int) -> Iterator[Edges]:

@@ -1,5 +1,6 @@
 """What a model version is made of. Readers ignore fields that they do not know."""
 
+import math
 from datetime import datetime
 from typing import Literal, TypeVar
 
@@ -11,8 +12,8 @@ from onceseen_protocol.files import FileRef
 from onceseen_protocol.images import Preprocessing
 
 # A manifest has the oldest format that can hold it. So a node that reads only the first goes on
-# following a model of classes, and refuses one of objects.
-FORMATS: dict[Task, int] = {"classes": 1, "objects": 2}
+# following a model of classes, and refuses one of a later task.
+FORMATS: dict[Task, int] = {"classes": 1, "objects": 2, "flaws": 3}
 SCHEMA_VERSION = max(FORMATS.values())
 
 ProbeKind = Literal["eval", "held_out", "mixed"]
@@ -72,6 +73,18 @@ class Metrics(_Frozen):
     map50: float | None = None
     map: float | None = None
     count_error: float | None = None
+    # For flaws: the shares of flawed parts that pass and of good ones that do not, and the photos
+    # behind each.
+    auroc: float | None = None
+    missed: float | None = None
+    false_alarms: float | None = None
+    flawed_images: int | None = None
+    good_images: int | None = None
+
+    def of_the_task(self) -> dict[str, float | None]:
+        """Those that are of the whole model, and so do not follow from its classes' scores."""
+        names = "count_error", "auroc", "missed", "false_alarms", "flawed_images", "good_images"
+        return {name: getattr(self, name) for name in names}
 
 
 class Thresholds(_Frozen):
@@ -83,11 +96,28 @@ class Thresholds(_Frozen):
     # The head's scores are the method's own times this.
     confidence_scale: float = 1
 
+    @property
+    def least_familiarity(self) -> float:
+        return -math.inf if self.unknown_below is None else self.unknown_below
+
 
 class ClassFacts(_Frozen):
     id: str
     metadata: dict[str, str] = Field(default_factory=dict)
     aliases: tuple[str, ...] = ()
+
+
+class Product(_Frozen):
+    """For flaws, the good parts that look alike. Each has a file of its own, so that an update
+    downloads only those that it changes."""
+
+    bank: FileRef
+    # The kinds of flaw that are in the bank, in the order of its distances.
+    kinds: tuple[str, ...]
+    # The score above which a part is flawed, and the good photos that taught and that set it.
+    threshold: float = Field(gt=0)
+    images: int
+    calibration_images: int
 
 
 class Manifest(_Versioned):
@@ -106,6 +136,9 @@ class Manifest(_Versioned):
     head: FileRef
     # For objects, it stands between the encoder and the head.
     finder: FileRef | None = None
+    # For flaws, the label of good parts. The head chooses among the products.
+    good: str | None = None
+    products: tuple[Product, ...] = ()
     thresholds: Thresholds = Thresholds()
     metrics: Metrics = Metrics()
     # By stream id, then by partition: the next offset when the newest batch closed.
@@ -118,7 +151,7 @@ class Manifest(_Versioned):
 
     @property
     def learned_files(self) -> list[FileRef]:
-        return [self.head, *filter(None, [self.finder])]
+        return [self.head, *filter(None, [self.finder]), *(p.bank for p in self.products)]
 
     @property
     def files(self) -> list[FileRef]:

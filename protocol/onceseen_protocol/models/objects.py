@@ -1,21 +1,18 @@
 """Running a model that finds objects: a finder proposes boxes, and the head names each."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from onceseen_protocol.boxes import DECIMALS, MAX_BOXES, Edges
-from onceseen_protocol.files import FileRef
 from onceseen_protocol.images.views import Framing, View
-from onceseen_protocol.models.manifest import Manifest
 from onceseen_protocol.models.providers import open_session
 from onceseen_protocol.models.runtime import (
     Floats,
     Model,
-    OnnxEncoder,
     OnnxHead,
     Prediction,
     caption,
@@ -90,11 +87,15 @@ class OnnxFinder:
 class SceneModel(Model):
     finder: OnnxFinder
 
+    def propose(
+        self, views: Sequence[View], grids: Sequence[Floats], least: float = 0
+    ) -> Proposals:
+        pairs = zip(views, grids, strict=True)
+        return Proposals.joined([self.finder.run(g, v.framing, self.head, least) for v, g in pairs])
+
     def answer(self, views: Sequence[View], embeddings: Sequence[Floats]) -> ScenePrediction:
-        pairs = zip(views, embeddings, strict=True)
-        parts = [self.finder.run(grid, view.framing, self.head, PRESENT) for view, grid in pairs]
-        found = []
-        for box, presence, scores, familiarity in zip(*Proposals.joined(parts), strict=True):
+        found, proposals = [], self.propose(views, embeddings, PRESENT)
+        for box, presence, scores, familiarity in zip(*proposals, strict=True):
             named = self._named(scores, float(familiarity))
             confidence = round(named.confidence * float(presence), 4)
             found.append((replace(named, confidence=confidence), tuple(box.tolist())))
@@ -108,10 +109,3 @@ class SceneModel(Model):
         surest = found[0][0] if found else Prediction("", 0.0, False, [], self.manifest.version)
         counts = dict(sorted(Counter(each.name for each in objects).items()))
         return ScenePrediction(**vars(surest), objects=objects, counts=counts)
-
-
-def model_of(manifest: Manifest, encoder: OnnxEncoder, read: Callable[[FileRef], bytes]) -> Model:
-    head = OnnxHead(read(manifest.head))
-    if manifest.finder:
-        return SceneModel(manifest, encoder, head, OnnxFinder(read(manifest.finder)))
-    return Model(manifest, encoder, head)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from onceseen_protocol.boxes import Edges
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import Pixels
+from onceseen_protocol.images.drawing import with_boxes
 from onceseen_protocol.images.memory import give_back_freed_memory
 from onceseen_protocol.images.views import View, views_of
 from onceseen_protocol.models.manifest import Manifest
@@ -48,6 +50,9 @@ class Prediction:
     def captions(self) -> list[tuple[str | None, str, Edges]]:
         """What to draw: the class if it is known, some words, and a box."""
         return [caption(self.label, self.confidence, self.unknown, (0, 0, 1, 1))]
+
+    def drawn_on(self, image: Image.Image) -> Image.Image:
+        return with_boxes(image, self.captions())
 
 
 def caption(
@@ -144,8 +149,9 @@ class Model:
             Candidate(labels[index], round(float(confidences[index]), 4))
             for index in _highest(scores)
         ]
-        threshold = self.manifest.thresholds.unknown_below
-        unknown = threshold is not None and familiarity < threshold
+        return self._with_facts(top, familiarity < self.manifest.thresholds.least_familiarity)
+
+    def _with_facts(self, top: list[Candidate], unknown: bool) -> Prediction:
         best, facts = top[0], self.manifest.classes.get(top[0].label)
         about = (facts.id, dict(facts.metadata)) if facts else (None, {})
         return Prediction(best.label, best.confidence, unknown, top, self.manifest.version, *about)

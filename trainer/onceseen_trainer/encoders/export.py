@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MIN_FLOAT_COSINE = 0.9999
 _MIN_INT8_COSINE = 0.98
 # Single patches stray further than a mean of many does.
-_MIN_INT8_COSINE_OF_A_SCENE = 0.96
+_MIN_INT8_COSINE_OF_PATCHES = 0.96
 _OUTLIER_DEVIATIONS = 120
 
 
@@ -90,7 +90,7 @@ def checked_variants(network: "PixelEncoder", folder: Path) -> dict[str, bytes]:
             raise ValueError("its ONNX export gives other results than the network")
         quantise(onnx.load(files["float32"]), files["int8"], samples[0])
         much_smaller = files["int8"].stat().st_size < 0.8 * files["float32"].stat().st_size
-        least = _MIN_INT8_COSINE_OF_A_SCENE if network.sees_scenes else _MIN_INT8_COSINE
+        least = _MIN_INT8_COSINE_OF_PATCHES if network.gives_patches else _MIN_INT8_COSINE
         if not (much_smaller and _agreement(files["int8"], samples, expected) >= least):
             del files["int8"]
         return {precision: path.read_bytes() for precision, path in files.items()}

@@ -20,6 +20,7 @@ from onceseen_trainer.encoders.transformers_format import dinov2, siglip
 
 # The standard deviation of the weight for the middle, as a share of the picture's side.
 _CENTRE_WIDTH = 3 / 16
+_TEXTURE_WEIGHT = 0.7
 
 
 class PixelEncoder(nn.Module):
@@ -33,7 +34,7 @@ class PixelEncoder(nn.Module):
         std: Sequence[float],
     ) -> None:
         super().__init__()
-        self.features, self.sees_scenes = features, isinstance(features, SceneGrid)
+        self.features, self.gives_patches = features, isinstance(features, SceneGrid | TileGrid)
         self.height, self.width = size
         self.mean = nn.Buffer(torch.tensor(mean).view(1, 3, 1, 1) * 255)
         self.std = nn.Buffer(torch.tensor(std).view(1, 3, 1, 1) * 255)
@@ -41,8 +42,8 @@ class PixelEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         images = (pixels.float().permute(0, 3, 1, 2) - self.mean) / self.std
         features: Tensor = self.features(images)
-        # One part of a scene must not change the scale of another.
-        return features if self.sees_scenes else normalize(features, dim=1)
+        # One patch must not change the scale of another.
+        return features if self.gives_patches else normalize(features, dim=1)
 
 
 class TokensAtFourDepths(nn.Module):
@@ -124,6 +125,24 @@ class PatchGrid(nn.Module):
         return layer_norm(patches, patches.shape[2:]).flatten(1)
 
 
+class TileGrid(nn.Module):
+    """Each patch as a direction. Halfway up it shows texture, and three quarters up it is less
+    moved by pose and light. The rest need not be run."""
+
+    def __init__(self, transformer: VisionTransformer) -> None:
+        super().__init__()
+        self._halfway = len(transformer.blocks) // 2
+        transformer.blocks = transformer.blocks[: len(transformer.blocks) * 3 // 4]
+        self.transformer: Any = transformer
+
+    def forward(self, images: Tensor) -> Tensor:
+        network = self.transformer
+        early = network.blocks[: self._halfway](network._pos_embed(network.patch_embed(images)))
+        late = network.blocks[self._halfway :](early)
+        early, late = (normalize(network.norm(each)[:, 1:], dim=2) for each in (early, late))
+        return normalize(_TEXTURE_WEIGHT * early + late, dim=2).flatten(1)
+
+
 def load_pretrained(folder: Path, view: View) -> PixelEncoder:
     config = json.loads((folder / "config.json").read_bytes())
     if config.get("model_type") == "dinov2":
@@ -135,6 +154,8 @@ def load_pretrained(folder: Path, view: View) -> PixelEncoder:
             features = AttendedTokens(transformer)
         elif pooling == "scene":
             features = SceneGrid(transformer)
+        elif pooling == "tile":
+            features = TileGrid(transformer)
         elif pooling == "none":
             features = PatchGrid(transformer)
         else:

@@ -3,15 +3,15 @@
 from typing import Literal, NamedTuple
 
 Preset = Literal["fast", "standard", "best", "balanced", "accurate", "centred"]
-# A preset, or a grid of patches: for a method that looks at each, or for finding objects.
-View = Preset | Literal["patches", "scene", "small scene"]
+# A preset, or a grid of patches: for a method that looks at each, for objects, or for flaws.
+View = Preset | Literal["patches", "scene", "small scene", "tile"]
 PATCHES = 256
 
 
 class Shape(NamedTuple):
     # A scene's height is three quarters of this.
     side: int
-    pooling: Literal["attention", "means", "spreads", "centre", "none", "scene"]
+    pooling: Literal["attention", "means", "spreads", "centre", "none", "scene", "tile"]
 
 
 DEFAULT: Preset = "standard"
@@ -30,6 +30,7 @@ SHAPES: dict[View, Shape] = {
     "patches": Shape(224, "none"),
     "scene": Shape(616, "scene"),
     "small scene": Shape(448, "scene"),
+    "tile": Shape(224, "tile"),
 }
 # A scene's grid has a patch for each square of this side. Its values are principal components, its
 # likeness at each of some depths to every patch within reach, and one token.

@@ -25,8 +25,6 @@ def with_new_scores(
 ) -> list[KnownClass]:
     """The classes have their scores from before an update. `again` has the update's on the very
     images that gave those, and is None if it taught nothing."""
-    # A model of one class cannot name a thing wrongly, though it can miss one.
-    scores = {name: s for name, s in scores.items() if len(classes) > 1 or s.ap50 is not None}
     earlier = {known.name: known.score for known in classes if known.score}
     changed = (now.accuracy != earlier[name].accuracy for name, now in (again or {}).items())
     # Classes that join the mean at 0 would lower it, though no answer has changed.

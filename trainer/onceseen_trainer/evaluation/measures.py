@@ -70,6 +70,12 @@ class Measures(BaseModel):
     map50: Ratio = None
     map: Ratio = None
     count_error: float | None = None
+    # For flaws, where every accuracy above is the share of right verdicts.
+    auroc: Ratio = None
+    missed: Ratio = None
+    false_alarms: Ratio = None
+    flawed_images: int | None = None
+    good_images: int | None = None
 
 
 def compute_measures(

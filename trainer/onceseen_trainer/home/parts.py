@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.models.runtime import Floats
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.state import Lesson
+from onceseen_trainer.learners.banks import Bank
 from onceseen_trainer.learners.scores import ClassProbeKind
 from onceseen_trainer.learners.statistics import Statistics
 
@@ -31,7 +32,7 @@ class Part:
     """What one lesson holds of one label."""
 
     # None if it has only eval images.
-    statistics: Statistics | None = None
+    statistics: Statistics | Bank | None = None
     # Its candidates for the class's probe.
     probes: dict[ClassProbeKind, Rows] = field(default_factory=dict)
     # Of altered copies of its images, if the home had too few probes to set a threshold.
@@ -43,7 +44,7 @@ class Part:
         return bool(self.statistics or self.probes.get("eval") or self.tally is not None)
 
     def plus(self, other: "Part") -> "Part":
-        own, more = self.statistics, other.statistics
+        own, more = self.statistics, cast(Any, other.statistics)
         probes = {kind: self.probes.get(kind, {}) | other.probes.get(kind, {}) for kind in _KINDS}
         altered = other.altered if self.altered is None else self.altered
         tally = added(self.tally, other.tally)
@@ -51,7 +52,7 @@ class Part:
 
     def minus(self, leaving: "Part", hashes: Collection[bytes]) -> "Part":
         """The altered copies go too, since any of them may be of those images."""
-        images = leaving.statistics
+        images = cast(Any, leaving.statistics)
         rest = self.statistics.plus(images, -1) if self.statistics and images else self.statistics
         probes = {
             kind: {digest: row for digest, row in rows.items() if digest not in hashes}
@@ -99,7 +100,7 @@ def read_lesson(
 
 
 def _packed(part: Part) -> bytes:
-    tensors = dict(vars(part.statistics)) if part.statistics else {}
+    tensors = part.statistics.tensors() if part.statistics else {}
     for kind, rows in part.probes.items():
         if rows:
             tensors[kind] = np.stack(list(rows.values()))
@@ -116,7 +117,5 @@ def _unpacked(data: bytes) -> Part:
         for kind in _KINDS
         if kind in found
     }
-    statistics = None
-    if "count" in found:
-        statistics = Statistics(int(found["count"]), found["sum"], found["spread"])
+    statistics = Statistics.from_tensors(found) or Bank.from_tensors(found)
     return Part(statistics, probes, found.get("altered"), found.get("tally"))

@@ -29,14 +29,19 @@ _ATTACHED = ".attached"
 
 
 class Place(Frozen):
-    """Where a scene, or a box in one, lies."""
+    """Where a scene or a box in one lies, or where a part's tiles do."""
 
     # The same for those that share their pixels.
     picture: str
-    framing: Framing
+    framing: Framing = Framing()
     # A box's edges, or for a scene, the hashes of all its photo's boxes.
     edges: Edges | None = None
     boxes: tuple[str, ...] = ()
+    # For a part: its tiles, the boxes around its flaws, and its file's name, for warnings.
+    tiles: tuple[Framing, ...] = ()
+    marks: tuple[Edges, ...] = ()
+    source: str = ""
+    is_sighting: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Decoded:
     digest: bytes
     label: str
     split: Split
+    # One input, or one for each of its place's tiles.
     pixels: Pixels
     is_frame: bool = False
     # Whether it moves an image that is learned already. With no label, it takes that image out.
@@ -65,6 +71,11 @@ class SpooledImages:
     @property
     def photos(self) -> int:
         return len({digest[:FILE_BYTES] for digest in self.hashes})
+
+    def tiles(self, row: int) -> Pixels:
+        """Of a part. They end at its row's slot."""
+        end, count = self.pixels.slots[row] + 1, len(self.places[self.hashes[row]].tiles)
+        return self.pixels.file.read(range(end - count, end))
 
     def only(self, rows: Iterable[int]) -> "SpooledImages":
         columns, rows = (self.hashes, self.labels, self.pixels.slots), list(rows)
@@ -143,7 +154,8 @@ class Spool(Tables):
         row = image.digest, image.label, image.split, image.is_frame, is_repeat, image.corrects
         slot, picture, last = self._last(batch)
         if is_new := not (image.place and image.place.picture == last):
-            self._write(batch, picture := picture + 1, image.pixels)
+            for pixels in image.pixels.reshape(-1, *image.pixels.shape[-3:]):
+                self._write(batch, picture := picture + 1, pixels)
         where = picture, image.place and image.place.model_dump_json()
         query = "INSERT INTO spooled VALUES (?,?,?,?,?,?,?,?,?,?)"
         self._database.run(query, batch, slot + 1, *row, *where)
@@ -206,6 +218,13 @@ class Spool(Tables):
         corrections = images.only(n for n, row in enumerate(rows) if row["corrects"])
         about = self._folder / str(batch.id), batch.command, frames, batch.is_accepted
         return ClosedBatch(batch.id, batch.shown_name, positions, train, eval, corrections, *about)
+
+    def size(self) -> int:
+        """In bytes, of the pixels that wait."""
+        files = (
+            self._folder / f"{n}.pixels" for n in self._database.column("SELECT id FROM batches")
+        )
+        return sum(file.stat().st_size for file in files if file.exists())
 
     def sweep(self) -> None:
         waiting = set(map(str, self._database.column("SELECT id FROM batches")))

@@ -156,7 +156,9 @@ class Update(Metrics):
     @property
     def warnings(self) -> list[str]:
         way_back = f"lessons undo {self.lesson}" if self.lesson else "rollback"
-        return [f"{each}. If that is wrong, run 'onceseen {way_back}'." for each in self.findings]
+        usual = f"If that is wrong, run 'onceseen {way_back}'"
+        mending = "If any is, teach it again under its flaw's name with --correct, or unlearn it"
+        return [f"{each}. {mending if each.photos else usual}." for each in self.findings]
 
 
 class Candidate(Frozen):

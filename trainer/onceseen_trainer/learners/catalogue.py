@@ -4,7 +4,8 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
 from onceseen_trainer.learners.contract import Method
 from onceseen_trainer.learners.plugins import load_plugin, plugin_places
-from onceseen_trainer.learners.pretrained import PRETRAINED
+from onceseen_trainer.learners.pretrained import FOR_FLAWS, PRETRAINED
+from onceseen_trainer.learners.settings import PATCH_BANK
 from onceseen_trainer.learners.trained.consolidating import (
     CONSOLIDATING,
     AfcPoSettings,
@@ -25,8 +26,8 @@ class KeptSettings(CarrySettings, AfcPoSettings, VaeSettings, IcarlSettings):
 
 def find_method(name: str) -> Method:
     """No package can take the name of one of ours."""
-    if name in METHODS:
-        return METHODS[name]
+    if name in (ours := METHODS | {PATCH_BANK: FOR_FLAWS}):
+        return ours[name]
     if name not in (plugins := plugin_places()):
         raise OnceseenError(
             f"Unknown method '{name}'. Choose from: {', '.join(METHODS | plugins)}. "

@@ -21,8 +21,6 @@ from onceseen_trainer.learners.settings import LearnerSettings, LearningSettings
 if TYPE_CHECKING:
     import torch
 
-    from onceseen_trainer.learners.statistics import Statistics
-
 Tensors = Mapping[str, NDArray[Any]]
 Targets = NDArray[np.int64]
 Groups = Sequence[list[int]]
@@ -106,13 +104,16 @@ class Subtractive(Protocol):
 class Summing(Protocol):
     """A learner that is the sum of its lessons, so that any of them can be taken away."""
 
-    def summarise(self, embeddings: RowView, rows: Sequence[int]) -> "Statistics | None":
-        """Of these rows, if there are any. It learns nothing by this."""
+    # One that cannot is added up again without them.
+    subtracts_lessons: bool
+
+    def summarise(self, embeddings: RowView, rows: Sequence[int]) -> Any:
+        """The statistics of these rows, or None if there are none. It learns nothing by this."""
 
     def constants(self) -> Tensors:
         """Those of its tensors that no lesson changes."""
 
-    def add_statistics(self, parts: Iterable[tuple[int, "Statistics"]], sign: int) -> None:
+    def add_statistics(self, parts: Iterable[tuple[int, Any]], sign: int) -> None:
         """Each part with its target."""
 
 
@@ -137,6 +138,8 @@ class Glimpse:
 
     side: int
     grey: bool
+    # Of the whole file, where `side` may be that of a smaller copy.
+    size: tuple[int, int] = 0, 0
 
 
 @dataclass(frozen=True)

@@ -70,15 +70,19 @@ class RunningMean(Frozen):
 class Finding(Frozen):
     """Something that the release gate noticed about two classes."""
 
-    kind: Literal["harm", "collision", "contradiction", "mix-up", "unseen", "resemblance"]
+    kind: Literal[
+        "harm", "collision", "contradiction", "mix-up", "unseen", "resemblance", "suspect"
+    ]
     label: str
     rival: str
     # For harm, the accuracy that the class lost. Otherwise, the images that went to the rival.
     share: float
+    # The files that it is about, the worst first.
+    photos: tuple[str, ...] = ()
 
     @property
     def holds(self) -> bool:
-        return self.kind != "resemblance"
+        return self.kind not in ("resemblance", "suspect")
 
     def __str__(self) -> str:
         label, rival, share = f"'{self.label}'", f"'{self.rival}'", f"{self.share:.0%}"
@@ -94,6 +98,8 @@ class Finding(Frozen):
             return (
                 f"the labels look mixed up, as {share} of {label} goes to others, most to {rival}"
             )
+        if self.kind == "suspect":
+            return f"some photos that were taught as {label} look flawed: {', '.join(self.photos)}"
         if self.kind == "unseen":
             return f"too few of the photos plainly show {label}, which may be lost"
         return f"{label} may be the same as {rival}, as {share} of its new images looked like it"

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from onceseen_protocol.boxes import Task
+from onceseen_protocol.boxes import GOOD, Task
+from onceseen_protocol.errors import BadRecordError
 from onceseen_protocol.images.preprocessing import MAX_TILES
 from onceseen_protocol.settings import (
     LOWER_CASE,
@@ -16,6 +17,7 @@ from onceseen_protocol.settings import (
     Region,
     SettingsGroup,
 )
+from onceseen_protocol.text import clean_label
 from onceseen_trainer.encoders.presets import DEFAULT, DINOV2, SIGLIP, Preset
 
 Optimizer = Literal["adam", "sgd"]
@@ -28,10 +30,20 @@ Means = Annotated[tuple[_Mean, _Mean, _Mean], WITH_COMMAS]
 Deviations = Annotated[tuple[_Deviation, _Deviation, _Deviation], WITH_COMMAS]
 # The settings that say how an image becomes an embedding.
 ENCODING = "encoder", "preset", "image_size", "encoder_mean", "encoder_std"
+# The one method for flaws.
+PATCH_BANK = "patch-bank"
+
+
+def _as_label(name: str) -> str:
+    try:
+        return clean_label(name)
+    except BadRecordError as error:
+        raise ValueError(str(error)) from None
 
 
 class LearningSettings(SettingsGroup):
     task: Annotated[Task, LOWER_CASE] = "classes"
+    good: Annotated[str, AfterValidator(_as_label)] = GOOD
     tiles: int = Field(default=1, ge=1, le=MAX_TILES)
     method: Annotated[str, LOWER_CASE] = "prototype"
     encoder: str = DINOV2
@@ -65,9 +77,12 @@ class LearningSettings(SettingsGroup):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_the_presets_encoder(cls, given: Any) -> Any:
-        is_best = isinstance(given, dict) and str(given.get("preset")).lower() == "best"
-        return {"encoder": SIGLIP} | given if is_best else given
+    def _with_what_they_imply(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        implied = {"encoder": SIGLIP} if str(given.get("preset")).lower() == "best" else {}
+        implied |= {"method": PATCH_BANK} if str(given.get("task")).lower() == "flaws" else {}
+        return implied | given
 
 
 class LearnerSettings(LearningSettings, MachineSettings):

@@ -1,8 +1,11 @@
 """What some images of one class teach, in a form that can be added and taken away."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from onceseen_protocol.models.runtime import Floats
@@ -35,6 +38,15 @@ class Statistics:
         )
         signs = np.where(np.arange(len(rows)) < len(self.spread), 1, sign)
         return Statistics(count, self.sum + sign * other.sum, _thin(rows, signs, count - 1))
+
+    def tensors(self) -> dict[str, NDArray[Any]]:
+        return {name: np.asarray(value) for name, value in vars(self).items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, NDArray[Any]]) -> "Statistics | None":
+        if "count" not in tensors:
+            return None
+        return cls(int(tensors["count"]), tensors["sum"], tensors["spread"])
 
     def factor(self) -> Floats:
         """As `spread`, for the sum of each image's outer product with itself."""

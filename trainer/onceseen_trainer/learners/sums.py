@@ -19,7 +19,7 @@ _ROWS_PER_SUMMARY = 2048
 class Sums:
     """A subclass solves its head from them, and keeps it in the cached property `_fit`."""
 
-    frozen = True
+    frozen = subtracts_lessons = True
     # The tensor that holds the sum of each feature's outer product with itself, if one is kept.
     scatter_name: ClassVar[str | None] = "scatter"
 

@@ -1,23 +1,9 @@
 """Comparing the exported files, run as an edge node runs them, with the learner."""
 
-import numpy as np
-
 from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Floats, Model, softmax
-from onceseen_trainer.encoders.embedder import Embedder
-from onceseen_trainer.learners.contract import Learner
-from onceseen_trainer.pipeline.tasks.classes import Classes
 
 _CONFIDENCE_TOLERANCE = 0.02
-
-
-def own_answers(
-    task: Classes, learner: Learner, embedder: Embedder, images: Pixels
-) -> tuple[Floats, Floats]:
-    """The exported encoder's embeddings, and the learner's own scores."""
-    embeddings = np.stack([*map(task.pooled, embedder.each(images), images)])
-    return embeddings, learner.scores(images, embeddings)
 
 
 def check_export(model: Model, embeddings: Floats, own_scores: Floats) -> None:

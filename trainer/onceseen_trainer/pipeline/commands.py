@@ -21,8 +21,8 @@ from onceseen_trainer.pipeline.edits.names import waiting_edits
 from onceseen_trainer.pipeline.edits.submitted import edit_meant
 from onceseen_trainer.pipeline.intake.admission import Admission
 from onceseen_trainer.pipeline.intake.sorting import image_changes, new_in
+from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
-from onceseen_trainer.pipeline.tasks.reading import READERS
 
 _NAME_LENGTH = 12
 
@@ -92,15 +92,16 @@ def _give_a_turn(home: Home, number: int, command: Command, max_classes: int) ->
         batch = home.batches.add(OPERATOR, f"{command.name[:_NAME_LENGTH]}-inbox-{number}")
     else:
         batch = home.batches.add(OPERATOR, str(command), edit=command.model_dump_json())
-    reader, how, pixels = READERS[setup.learning.task], setup.preprocessing, NO_PIXELS
+    reader, how, pixels = reader_for(setup.learning), setup.preprocessing, NO_PIXELS
     for digest, source, data in home.commands.images(number):
         if command.upgrade:
             home.spool.attach(batch, data)
         elif command.action == "unlearn":
-            if len(data) not in (0, math.prod(how.shape)):
-                raise OnceseenError("The encoder changed meanwhile. Unlearn those photos again.")
-            pixels = np.frombuffer(data, np.uint8).reshape(how.shape) if data else pixels
             place = Place.model_validate_json(source) if source else None
+            shape = len(place.tiles) if place and place.tiles else 1, *how.shape
+            if len(data) not in (0, math.prod(shape)):
+                raise OnceseenError("The encoder changed meanwhile. Unlearn those photos again.")
+            pixels = np.frombuffer(data, np.uint8).reshape(shape) if data else pixels
             home.spool.add(batch, Decoded(digest, "", "train", pixels, False, True, place))
         else:
             try:

@@ -1,20 +1,15 @@
 """Comparing an update with the version before it, on the same images."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
 
 from onceseen_trainer.encoders.embedder import OnnxEmbedder
-from onceseen_trainer.evaluation.detection import SceneScores
 from onceseen_trainer.home.home import Home
-from onceseen_trainer.home.images import SCENES
 from onceseen_trainer.home.spool import ClosedBatch
 from onceseen_trainer.learners.scores import KnownClass, Score
 from onceseen_trainer.pipeline.draft import Draft
 from onceseen_trainer.pipeline.intake.sorting import image_changes
 from onceseen_trainer.pipeline.measure import measure
 from onceseen_trainer.pipeline.probes import ProbeSet
-from onceseen_trainer.pipeline.tasks.catalogue import TASKS
-from onceseen_trainer.pipeline.tasks.classes import Exported
 
 
 def teaches(home: Home, batch: ClosedBatch, served: Sequence[KnownClass]) -> bool:
@@ -25,29 +20,6 @@ def teaches(home: Home, batch: ClosedBatch, served: Sequence[KnownClass]) -> boo
         return not batch.edit.regroups
     learned = map(home.images.find, image_changes(batch, home))
     return any(image and image.split == "train" for image in learned)
-
-
-def labels_after(home: Home, batch: ClosedBatch) -> Callable[[bytes], str | None]:
-    """Each image's label, once the batch is committed."""
-    changes = cache(lambda: image_changes(batch, home))
-
-    def label_of(digest: bytes) -> str | None:
-        learned = changes()[digest] if digest in changes() else home.images.find(digest)
-        return learned and learned.label
-
-    return label_of
-
-
-def on_earlier_scenes(
-    home: Home, draft: Draft, exported: Exported, found: SceneScores, classes: Sequence[KnownClass]
-) -> dict[str, Score]:
-    """As `on_earlier_probes`, for the classes that were looked for in scenes."""
-    probes = home.state().probes
-    if probes.get(SCENES) != draft.total.probes.probes.get(SCENES):
-        task = TASKS[draft.setup.learning.task]
-        found = task.measure(exported, ProbeSet(home.blobs, probes), threads=1)
-    before = {known.name for known in classes if known.score and known.score.ap50 is not None}
-    return {n: score for n, score in found.by_class.items() if n in before - draft.remeasured}
 
 
 def on_earlier_probes(

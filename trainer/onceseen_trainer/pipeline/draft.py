@@ -30,6 +30,7 @@ class Draft:
     def __init__(self, blobs: Blobs, setup: Setup, state: State) -> None:
         self._blobs, self.setup = blobs, setup
         self.encoder, self.total = state.encoder, Total.of(blobs, setup, state)
+        self.before = state
         self.base, self.lessons = state.base or state.total, {e.id: e for e in state.lessons}
         # The labels whose earlier scores were on other images.
         self.remeasured: set[str] = set()
@@ -128,17 +129,27 @@ class Draft:
             }
             yield label, replace(part, probes=lowest)
 
+    @property
+    def _subtracts(self) -> bool:
+        return isinstance(self.total.learner, Summing) and self.total.learner.subtracts_lessons
+
+    def _add_up(self) -> None:
+        if not self._subtracts:
+            self.total.add_up(self.base, self.lessons.values())
+
     def _replace(self, old: Lesson, new: Lesson | None) -> None:
         """Exactly what a file holds is added and taken away, so no error builds up."""
-        self.total.add(read_lesson(self._blobs, old), -1, with_probes=False)
+        if self._subtracts:
+            self.total.add(read_lesson(self._blobs, old), -1, with_probes=False)
+            self.total.add(read_lesson(self._blobs, new) if new else (), with_probes=False)
         if new:
-            self.total.add(read_lesson(self._blobs, new), with_probes=False)
             self.lessons[old.id] = new
         else:
             del self.lessons[old.id]
 
     def _tidy(self, labels: Collection[str]) -> None:
         """Drops the classes that are left empty, and chooses these labels' probes afresh."""
+        self._add_up()
         self.total.regroup()
         self.remeasured.update(labels)
         probes = self.total.probes

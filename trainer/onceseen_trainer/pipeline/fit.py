@@ -71,7 +71,7 @@ class Fitter:
         if batch.edit:
             apply_edit(draft, before, batch.edit)
         if batch.corrections:
-            moved = self._embed(draft, batch, batch.corrections, "Correcting")
+            moved = self._task.embed(self._job(draft, batch, batch.corrections, "Correcting"))
             draft.move(summariser.moves(moved, self._home.images))
         train = Embedded(batch.train, batch.train.pixels)
         if batch.train:
@@ -84,7 +84,7 @@ class Fitter:
         watch.lap("learn")
         assert draft.encoder
         embedder = self.embedder_for(draft.encoder)
-        eval = self._add_eval(total, batch, embedder, keeps_lesson)
+        eval = self._add_eval(draft, batch, embedder, keeps_lesson)
         altered: dict[str, Floats] = {}
         paused = {known.name for known in before.classes if known.paused}
         served = {label: count for label, count in total.images.items() if label not in paused}
@@ -103,14 +103,16 @@ class Fitter:
         total, embedded = draft.total, Embedded(batch.train, batch.train.pixels)
         if is_frozen := total.learner.frozen:
             draft.encoder = draft.encoder or self._adapted(_as_batch(total, batch.train, job))
-            embedded = self._embed(draft, batch, batch.train, "Learning")
+            embedded = self._task.embed(self._job(draft, batch, batch.train, "Learning"))
         things = embedded.things()
         images, embeddings = things.images, things.embeddings if is_frozen else None
         given = _as_batch(total, images, job)
         for label in images.labels:
             total.images[label] = total.images.get(label, 0) + 1
         if draft.encoder:
-            gate.ask_served_model(self.embedder_for(draft.encoder), images, embeddings)
+            examining = self._job(draft, batch, images, "Examining")
+            served = replace(examining, embedder=self.embedder_for(draft.encoder))
+            self._task.examine(served, things, gate)
         moved = total.learner.learn(replace(given, embeddings=embeddings))
         watch.lap("learn")
         if moved is not None:
@@ -119,15 +121,15 @@ class Fitter:
         return embedded
 
     def _add_eval(
-        self, total: Total, batch: ClosedBatch, embedder: Embedder, alone: bool
+        self, draft: Draft, batch: ClosedBatch, embedder: Embedder, alone: bool
     ) -> Embedded:
+        total = draft.total
         images = total.probes.contenders(batch.eval, alone)
         given = Embedded(images, images.pixels)
         if is_frozen := total.learner.frozen:
             total.probes.replace_pixels(embedder)
-            scratch, title = batch.scratch.with_suffix(".measuring"), f"Measuring {batch.name}"
-            about = scratch, title, self._cache, self._home.images
-            given = self._task.embed(Embedding(embedder, images, *about, is_eval=True))
+            job = self._job(draft, batch, images, "Measuring")
+            given = self._task.embed(replace(job, embedder=embedder, is_eval=True))
         for label, rows in images.rows_by_label().items():
             form: Form = "embeddings" if is_frozen else "pixels"
             total.probes.add(label, "eval", given.lowest(rows, len(rows)), form)
@@ -139,14 +141,13 @@ class Fitter:
             self._served = OnnxEmbedder(self._home.blobs.verified_path(file), self._threads)
         return self._served
 
-    def _embed(
+    def _job(
         self, draft: Draft, batch: ClosedBatch, images: SpooledImages, doing: str
-    ) -> Embedded:
+    ) -> Embedding:
         assert draft.encoder
         embedder = self._on_gpu or self.embedder_for(draft.encoder)
         scratch, title = batch.scratch.with_suffix(f".{doing.lower()}"), f"{doing} {batch.name}"
-        about = scratch, title, self._cache, self._home.images
-        return self._task.embed(Embedding(embedder, images, *about))
+        return Embedding(embedder, images, scratch, title, self._cache, self._home.images, draft)
 
     # Only a home that trains a network pays for importing torch.
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from onceseen_protocol.models.runtime import Floats, OnnxHead
-from onceseen_trainer.encoders.embedder import Embedder
+from onceseen_protocol.models.loading import model_of
+from onceseen_protocol.models.runtime import Floats, Model, OnnxHead
+from onceseen_trainer.encoders.embedder import Embedder, OnnxEmbedder
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.spool import ClosedBatch, SpooledImages
 from onceseen_trainer.home.state import State
@@ -64,6 +65,13 @@ class Gate:
         self._blobs, self._before, self._batch, self.budget = blobs, before, batch, budget
         self._samples: list[Sample] = []
 
+    def served_model(self, embedder: Embedder) -> Model | None:
+        """The embedder is the served one."""
+        assert isinstance(embedder, OnnxEmbedder)
+        if not (release := self._before.release):
+            return None
+        return model_of(release.manifest, embedder.encoder, self._blobs.read)
+
     def ask_served_model(
         self, embedder: Embedder, images: SpooledImages, embeddings: RowView | None
     ) -> None:
@@ -71,15 +79,14 @@ class Gate:
         if not (release := self._before.release):
             return
         served = release.manifest
-        head, threshold = OnnxHead(self._blobs.read(served.head)), served.thresholds.unknown_below
-        labels = np.array(served.labels)
+        head, labels = OnnxHead(self._blobs.read(served.head)), np.array(served.labels)
         for label, all_rows in images.rows_by_label().items():
             rows = sorted(all_rows, key=images.hashes.__getitem__)[:_IMAGES_TRIED]
             own = (
                 embeddings[rows] if embeddings else np.stack([*embedder.each(images.pixels[rows])])
             )
             scores, familiarity = head.run(own)
-            is_familiar = familiarity >= (-np.inf if threshold is None else threshold)
+            is_familiar = familiarity >= served.thresholds.least_familiarity
             is_confident = softmax(scores, axis=1).max(1) >= _CONFIDENT
             sample = Sample(label, own, labels[scores.argmax(1)], is_familiar, is_confident)
             self._samples.append(sample)

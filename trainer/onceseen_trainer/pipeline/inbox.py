@@ -22,9 +22,9 @@ from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.inbox import Verdict
 from onceseen_trainer.learners.catalogue import find_method
 from onceseen_trainer.pipeline.newest_model import NewestModel
+from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
 from onceseen_trainer.pipeline.tasks.catalogue import TASKS
-from onceseen_trainer.pipeline.tasks.reading import READERS
 from onceseen_trainer.pipeline.total import Total
 
 _POSITIONS = "sighting_positions"
@@ -117,7 +117,7 @@ class InboxKeeper:
                     continue
                 if bool(sighting.box) != (model.manifest.task == "objects"):
                     raise BadRecordError("it comes from a model of another task")
-                embedding = _embedded(model, sighting.image, sighting.digest)
+                embedding = _embedded(home, model, sighting.image, sighting.digest)
                 if not (verdict := self._verdict(model, embedding)).suggestion:
                     found.append((sighting, seen_at, expires_at, verdict))
             except (BadRecordError, BadImageError) as error:
@@ -151,7 +151,7 @@ class InboxKeeper:
             # One that can no longer be read goes.
             with suppress(BadImageError, KeyError):
                 digest, _, image = home.inbox.images([number])[number]
-                verdicts[number] = self._verdict(model, _embedded(model, image, digest))
+                verdicts[number] = self._verdict(model, _embedded(home, model, image, digest))
         with home.transaction():
             home.inbox.delete([number for number in verdicts if not verdicts[number]])
             for number, verdict in verdicts.items():
@@ -159,10 +159,11 @@ class InboxKeeper:
                     home.inbox.judge(number, verdict)
 
 
-def _embedded(model: Model, image: bytes, digest: bytes) -> Floats:
-    task, how = model.manifest.task, model.manifest.preprocessing
-    *_, thing = READERS[task].sighted(image, digest, "", how)
-    return TASKS[task].pooled(model.encoder.embed(thing.pixels), thing.pixels, thing.place)
+def _embedded(home: Home, model: Model, image: bytes, digest: bytes) -> Floats:
+    setup = home.setup()
+    assert setup
+    *_, thing = reader_for(setup.learning).sighted(image, digest, "", model.manifest.preprocessing)
+    return TASKS[model.manifest.task].sighted(model, thing)
 
 
 def _group(home: Home) -> None:
@@ -172,7 +173,8 @@ def _group(home: Home) -> None:
         return
     whitens, numbers = find_method(setup.learning.method).whitens, list(waiting)
     learner = Total.of(home.blobs, setup, home.state()).learner if whitens else None
-    embeddings = np.stack([np.frombuffer(each, np.float32) for _, each in waiting.values()])
+    kept = (np.frombuffer(each, np.float32) for _, each in waiting.values())
+    embeddings = np.stack([*map(TASKS[setup.learning.task].for_grouping, kept)])
     groups = find_groups(embeddings, learner)
     firsts = {numbers[member]: numbers[group[0]] for group in groups for member in group}
     home.inbox.regroup({number: firsts.get(number) for number in numbers})

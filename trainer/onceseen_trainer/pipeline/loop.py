@@ -4,15 +4,12 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from functools import partial
 
-import numpy as np
-
 from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.models.manifest import FORMATS, ClassFacts, Manifest, Thresholds
-from onceseen_protocol.models.objects import model_of
+from onceseen_protocol.models.loading import model_of
+from onceseen_protocol.models.manifest import FORMATS, ClassFacts, Manifest
 from onceseen_protocol.progress import log
 from onceseen_protocol.streams.interface import Reader
 from onceseen_trainer.encoders.onnx_graphs import with_scores_scaled
-from onceseen_trainer.evaluation.calibration import FEWEST_IMAGES, calibrate
 from onceseen_trainer.evaluation.forgetting import (
     summarise,
     with_incremental_average,
@@ -25,14 +22,8 @@ from onceseen_trainer.home.spool import ClosedBatch
 from onceseen_trainer.home.state import Candidate, State, Update
 from onceseen_trainer.learners.catalogue import find_method
 from onceseen_trainer.learners.contract import Job
-from onceseen_trainer.pipeline.check import check_export, own_answers
 from onceseen_trainer.pipeline.commands import carry_out_commands
-from onceseen_trainer.pipeline.compare import (
-    labels_after,
-    on_earlier_probes,
-    on_earlier_scenes,
-    teaches,
-)
+from onceseen_trainer.pipeline.compare import teaches
 from onceseen_trainer.pipeline.edits.names import NO_CLASS_LEFT
 from onceseen_trainer.pipeline.edits.purge import versions_to_purge
 from onceseen_trainer.pipeline.failures import MACHINE_FAULTS, counting_attempts, describe_failure
@@ -41,12 +32,11 @@ from onceseen_trainer.pipeline.gate import Gate
 from onceseen_trainer.pipeline.intake.collector import Collector
 from onceseen_trainer.pipeline.intake.sorting import image_changes, new_in
 from onceseen_trainer.pipeline.known_classes import classes_after
-from onceseen_trainer.pipeline.measure import Measurement, measure
 from onceseen_trainer.pipeline.settings import TrainerSettings
 from onceseen_trainer.pipeline.settle import settle
 from onceseen_trainer.pipeline.stopwatch import Stopwatch
 from onceseen_trainer.pipeline.tasks.catalogue import TASKS
-from onceseen_trainer.pipeline.tasks.classes import Exported
+from onceseen_trainer.pipeline.tasks.classes import Exporting
 
 
 class Loop:
@@ -144,31 +134,16 @@ class Loop:
             # It is saved, so from here on it is only what is served.
             paused = {each.name for each in known if each.paused}
             draft.total.regroup(lambda name: None if name in paused else name)
-        learner = draft.total.learner
 
-        head, task = learner.export_head(), self._task
-        finder = task.export_finder(draft.total, head, draft.setup.preprocessing)
-        watch.lap("export")
-        samples = (batch.train or batch.eval).pixels[: task.checked_images]
-        if not len(samples):
-            samples = np.full((1, *draft.setup.preprocessing.shape), 127, np.uint8)
-        # Measuring takes images out of the learner, which would then have to solve its head again.
-        expected = own_answers(task, learner, embedder, samples)
-        watch.lap("check")
-
-        measurement = measure(learner, head, classes, draft.total.probes, embedder)
-        measurement.make_up_with(stand_ins, head)
-        thresholds = self._thresholds(measurement, before)
-        exported = Exported(head, finder, measurement.labels, labels_after(home, batch))
-        found, again = task.measure(exported, draft.total.probes, embedder.threads), None
-        if is_taught := teaches(home, batch, classes):
-            again = on_earlier_probes(home, draft, head, classes, measurement.scores, embedder)
-            again |= on_earlier_scenes(home, draft, exported, found, classes)
-        classes = with_new_scores(classes, measurement.scores | found.by_class, again)
-        metrics = summarise(classes).model_copy(update={"count_error": found.count_error})
+        is_taught, budget = teaches(home, batch, classes), self._settings.reject_budget
+        exported = self._task.export(
+            Exporting(home, batch, draft, classes, embedder, stand_ins, budget, is_taught, watch)
+        )
+        classes = with_new_scores(classes, exported.scores, exported.again)
+        metrics = summarise(classes).model_copy(update=exported.metrics.of_the_task())
         metrics, means = with_incremental_average(metrics, before.accuracy_over_updates, is_taught)
         watch.lap("evaluate")
-        head = with_scores_scaled(head, thresholds.confidence_scale)
+        head = with_scores_scaled(exported.head, exported.thresholds.confidence_scale)
         manifest = Manifest(
             schema_version=FORMATS[self._setup.learning.task],
             home_id=home.id,
@@ -185,13 +160,13 @@ class Loop:
             preprocessing=draft.setup.preprocessing,
             encoder=encoder,
             head=home.blobs.add(head),
-            finder=home.blobs.add(finder) if finder else None,
-            thresholds=thresholds,
+            thresholds=exported.thresholds,
             metrics=metrics,
             positions=batch.positions,
+            **exported.fields,
         )
         watch.lap("export")
-        check_export(model_of(manifest, embedder.encoder, home.blobs.read), *expected)
+        exported.check(model_of(manifest, embedder.encoder, home.blobs.read))
         watch.lap("check")
 
         measured = {each.name: each for each in classes}
@@ -202,7 +177,7 @@ class Loop:
                 "manifest": manifest.model_dump_json(),
             }
         )
-        findings = gate.judge(draft, classes, again or {})
+        findings = gate.judge(draft, classes, exported.again or {})
         watch.lap("gate")
         update = Update(
             **metrics.model_dump(),
@@ -247,18 +222,3 @@ class Loop:
         if not update:
             home.sweep()
         return True
-
-    def _thresholds(self, measurement: Measurement, before: State) -> Thresholds:
-        """An edit brings no images to make up for too few in the probe set."""
-        budget, images = self._settings.reject_budget, sum(map(len, measurement.answers.values()))
-        earlier = before.release.manifest.thresholds if before.release else Thresholds()
-        still_holds = earlier.reject_budget == budget and "site" not in measurement.answers
-        # An upgrade leaves its classes without probes, and a few new ones cannot speak for them.
-        speaks_for_few = 2 * len(measurement.scores) < len(measurement.labels)
-        if still_holds and speaks_for_few and earlier.calibrated_on == "site":
-            return earlier
-        if images >= (FEWEST_IMAGES if still_holds else 1):
-            return calibrate(measurement.answers, budget, len(measurement.labels))
-        if budget and earlier.reject_budget != budget:
-            log.warning("With no probe images, the new reject_budget waits for the next batch.")
-        return earlier if budget else Thresholds(reject_budget=0)

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from onceseen_protocol.models.manifest import Thresholds
 from onceseen_protocol.models.runtime import Floats, OnnxHead
 from onceseen_protocol.parallel import map_in_threads
+from onceseen_protocol.progress import log
 from onceseen_trainer.encoders.embedder import OnnxEmbedder
-from onceseen_trainer.evaluation.calibration import Answers
+from onceseen_trainer.evaluation.calibration import FEWEST_IMAGES, Answers, calibrate
 from onceseen_trainer.evaluation.forgetting import score_class
-from onceseen_trainer.home.state import Probe
+from onceseen_trainer.home.state import Probe, State
 from onceseen_trainer.learners.contract import Learner, Subtractive
 from onceseen_trainer.learners.scores import ClassProbeKind, KnownClass, Score
 from onceseen_trainer.pipeline.probes import ProbeSet
@@ -110,3 +112,19 @@ def measure(
         by_class = zip(names, np.split(rows, np.cumsum(sizes)[:-1]), strict=True)
         measurement.add("held_out", rest, by_class, embedder.threads)
     return measurement
+
+
+def thresholds_for(measurement: Measurement, before: State, budget: float) -> Thresholds:
+    """An edit brings no images to make up for too few in the probe set."""
+    images = sum(map(len, measurement.answers.values()))
+    earlier = before.release.manifest.thresholds if before.release else Thresholds()
+    still_holds = earlier.reject_budget == budget and "site" not in measurement.answers
+    # An upgrade leaves its classes without probes, and a few new ones cannot speak for them.
+    speaks_for_few = 2 * len(measurement.scores) < len(measurement.labels)
+    if still_holds and speaks_for_few and earlier.calibrated_on == "site":
+        return earlier
+    if images >= (FEWEST_IMAGES if still_holds else 1):
+        return calibrate(measurement.answers, budget, len(measurement.labels))
+    if budget and earlier.reject_budget != budget:
+        log.warning("With no probe images, the new reject_budget waits for the next batch.")
+    return earlier if budget else Thresholds(reject_budget=0)

@@ -2,7 +2,7 @@
 
 import threading
 
-from onceseen_protocol.models.objects import model_of
+from onceseen_protocol.models.loading import model_of
 from onceseen_protocol.models.runtime import Model, OnnxEncoder
 from onceseen_trainer.home.home import Home
 

@@ -80,8 +80,8 @@ class ProbeSet:
         rows = list(self._load(label, probe.kind).values())[:most]
         return np.stack(list(embedder.each(rows) if probe.form == "pixels" else rows))
 
-    def scenes(self) -> Rows:
-        return self._load(SCENES, "eval")
+    def eval_rows(self, label: str) -> Rows:
+        return self._load(label, "eval")
 
     def hashes(self, label: str) -> set[bytes]:
         """Of its eval images."""

@@ -16,8 +16,8 @@ from onceseen_trainer.learners.settings import ENCODING
 from onceseen_trainer.pipeline.commands import submit
 from onceseen_trainer.pipeline.intake.preview import preview
 from onceseen_trainer.pipeline.policy import policy_for
+from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import Policy, TrainerSettings
-from onceseen_trainer.pipeline.tasks.reading import READERS
 
 # They do not change what the state means, and they are the way out of a failed update.
 ADJUSTABLE = {"epochs", "batch_size", "learning_rate", "later_learning_rate"}
@@ -54,7 +54,7 @@ def _start(
         for variant in cached.encoder.variants:
             home.blobs.copy_from(Blobs(cached.folder), variant.file)
     learning = KeptSettings.model_validate(settings.model_dump() | start.chosen)
-    reader = READERS[learning.task]
+    reader = reader_for(learning)
     framing = learning.model_dump(include={"crop", "pixel_range", "tiles"}) | reader.framing
     size = Preprocessing(width=start.width, height=start.height, **framing)
     with home.transaction():
@@ -69,7 +69,7 @@ def check_settings(home: Home | None, settings: TrainerSettings) -> str | None:
     uses_gpu(settings.device)
     policy_for(settings, setup)
     if not (home and setup):
-        READERS[settings.task].check(settings)
+        reader_for(settings).check()
         return method.check(settings)
     fixed = KeptSettings.model_fields.keys() - ADJUSTABLE
     method, as_kept = (

@@ -8,10 +8,9 @@ from safetensors.numpy import load, save
 from onceseen_protocol.models.runtime import Floats
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.parts import Part, added, read_lesson
-from onceseen_trainer.home.state import Base, Setup, State
+from onceseen_trainer.home.state import Base, Lesson, Setup, State
 from onceseen_trainer.learners.catalogue import find_method
 from onceseen_trainer.learners.contract import Editable, Summing
-from onceseen_trainer.learners.statistics import Statistics
 from onceseen_trainer.pipeline.probes import ProbeSet
 
 _TALLY = "tally of "
@@ -19,31 +18,39 @@ _TALLY = "tally of "
 
 class Total:
     def __init__(self, blobs: Blobs, setup: Setup, saved: Base) -> None:
-        self._blobs = blobs
-        tensors = load(blobs.read(saved.learner)) if saved.learner else {}
+        self._blobs, self._setup = blobs, setup
+        self._load(saved)
+        self.probes = ProbeSet(blobs, saved.probes, setup.learning.probe_images)
+
+    def _load(self, saved: Base) -> None:
+        tensors = load(self._blobs.read(saved.learner)) if saved.learner else {}
         # By label, in the learner's file beside its own tensors.
         self.tallies: dict[str, Floats] = {
             name.removeprefix(_TALLY): tensors.pop(name)
             for name in list(tensors)
             if name.startswith(_TALLY)
         }
-        self.learner = find_method(setup.learning.method).create(setup.learning, tensors)
+        learning = self._setup.learning
+        self.learner = find_method(learning.method).create(learning, tensors)
         # By label, in the learner's order.
         self.images = dict(saved.images)
-        self.probes = ProbeSet(blobs, saved.probes, setup.learning.probe_images)
 
     @classmethod
     def of(cls, blobs: Blobs, setup: Setup, state: State) -> "Total":
         """A state that a rollback brought back has to be added up again."""
-        if state.learner or not state.base:
-            return cls(blobs, setup, state.total)
-        total = cls(blobs, setup, state.base)
-        for lesson in state.lessons:
-            total.add(read_lesson(blobs, lesson), with_probes=False)
-        places = {label: place for place, label in enumerate(total.images)}
-        total._regroup({known.name: [places[known.name]] for known in state.classes})
-        total.probes.probes = dict(state.probes)
+        total = cls(blobs, setup, state.total)
+        if state.base and not state.learner:
+            total.add_up(state.base, state.lessons)
         return total
+
+    def add_up(self, base: Base, lessons: Iterable[Lesson]) -> None:
+        """Afresh. The probes stay, and so does the order of the classes."""
+        order = list(self.images)
+        self._load(base)
+        for lesson in lessons:
+            self.add(read_lesson(self._blobs, lesson), with_probes=False)
+        places = {label: place for place, label in enumerate(self.images)}
+        self._regroup({n: [places[n]] for n in dict.fromkeys([*order, *places]) if n in places})
 
     def saved(self) -> Base:
         tensors = {**self.learner.tensors(), **{_TALLY + k: v for k, v in self.tallies.items()}}
@@ -56,7 +63,7 @@ class Total:
         """A class that is left with no image stays until `regroup`."""
         targets = {label: target for target, label in enumerate(self.images)}
 
-        def counted() -> Iterator[tuple[int, Statistics]]:
+        def counted() -> Iterator[tuple[int, object]]:
             for label, part in parts:
                 for kind, rows in part.probes.items() if with_probes else ():
                     self.probes.add(label, kind, rows)

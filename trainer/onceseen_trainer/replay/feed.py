@@ -21,6 +21,9 @@ class Feed:
         self._fetch = fetch
         self._next = 0
 
+    def __len__(self) -> int:
+        return len(self._offsets)
+
     def refresh(self) -> bool:
         return False
 

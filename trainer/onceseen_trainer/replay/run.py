@@ -75,7 +75,9 @@ class MethodRun:
         )
         embedder = self._loop.fitter.embedder_for(state.encoder)
         budget = self._settings.reject_budget
-        task.open_world = unseen.measure(self.home, self.setup, embedder, self._cache, budget)
+        # A bank's head chooses among products, and so says nothing of unknown classes.
+        if self._settings.task != "flaws":
+            task.open_world = unseen.measure(self.home, self.setup, embedder, self._cache, budget)
         note = _AfterTask(task=task, classes=state.classes)
         write_atomically(path, [note.model_dump_json().encode()])
         log.info(
@@ -99,7 +101,7 @@ class MethodRun:
             # It leaves out the batches that taught nothing.
             measures.average_incremental_accuracy = status.average_incremental_accuracy
         return Run(
-            **dict(measures) | {"count_error": status.count_error},
+            **dict(measures) | status.of_the_task(),
             method=self._method,
             incremental=find_method(self._method).incremental,
             keeps_images=find_method(self._method).keeps_images,

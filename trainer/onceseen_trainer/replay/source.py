@@ -22,9 +22,9 @@ from onceseen_protocol.streams.recording import Recording
 from onceseen_protocol.text import clean_label, looks_like_address, plain_name, printable
 from onceseen_trainer.home.database import DATABASE
 from onceseen_trainer.pipeline.probes import MOST_SCENES
+from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
 from onceseen_trainer.replay.feed import Feed, feed_of_tasks
-from onceseen_trainer.replay.scenes import Scenes
 from onceseen_trainer.replay.sources.array_files import idx_files, unpack_idx, unpack_npz
 from onceseen_trainer.replay.sources.arrays import open_arrays
 from onceseen_trainer.replay.sources.dataset import DataSet
@@ -32,6 +32,7 @@ from onceseen_trainer.replay.sources.named import NAMED, official_name, open_nam
 from onceseen_trainer.replay.sources.photos import read_photos
 from onceseen_trainer.replay.tasks import Cutting, cut, read_order, task_sizes
 from onceseen_trainer.replay.unseen import UNSEEN_CLASSES, UNSEEN_PER_CLASS
+from onceseen_trainer.replay.whole_photos import WholePhotos
 from onceseen_trainer.replay.workspace import Workspace
 from onceseen_trainer.report.results import Experiment
 
@@ -59,10 +60,11 @@ def open_source(
     path = path.parent if path.name == FILE_NAME else path
     is_topic = location.lower().startswith("kafka:") or looks_like_address(location)
     if not (is_topic or (path / FILE_NAME).exists()):
-        if settings.task == "objects":
+        if settings.task != "classes":
+            from_photos = _from_scenes if settings.task == "objects" else _from_parts
             with open_dataset(path, choices) as data:
                 log_summary(data)
-                yield _from_scenes(data, path.resolve().name, cutting, settings)
+                yield from_photos(data, path.resolve().name, cutting, settings)
             return
         if arrays := _open_arrays(path, settings, scratch):
             yield _from_dataset(arrays, cutting, settings)
@@ -87,7 +89,7 @@ def open_source(
                 raise workspace.taken()
     with closing(Recording(path)) as recording:
         source = _from_recording(recording, name, location, begun)
-        yield replace(source, samples=_no_samples) if settings.task == "objects" else source
+        yield source if settings.task == "classes" else replace(source, samples=_no_samples)
 
 
 def _is_queue(folder: Path) -> bool:
@@ -183,18 +185,30 @@ def _from_dataset(whole: DataSet, cutting: Cutting, settings: TrainerSettings) -
 def _from_scenes(data: Photos, name: str, cutting: Cutting, settings: TrainerSettings) -> Source:
     if cutting.images_per_class or cutting.test_images_per_class:
         raise OnceseenError("A photo may show several classes, so none can be limited by itself.")
-    scenes = Scenes(data, name, settings)
+    scenes = WholePhotos(data, name, settings)
     sizes = task_sizes(len(scenes.classes), cutting.tasks, cutting.base)
     order = read_order(cutting.order, scenes.classes)
     note = f"Each accuracy is a mAP50, on at most {MOST_SCENES} of the test photos."
     about = {"source": printable(name), "fingerprint": scenes.fingerprint, "notes": [note]}
     return Source(
         Experiment.model_validate(about | {"task_sizes": sizes, "order": order}),
-        lambda seed: scenes.feed(cut(scenes.classes, order, sizes, seed)),
+        lambda seed: scenes.by_classes(cut(scenes.classes, order, sizes, seed)),
         _no_samples,
     )
 
 
+def _from_parts(data: Photos, name: str, cutting: Cutting, settings: TrainerSettings) -> Source:
+    """Its lessons are not of new classes, so it is measured as a stream is."""
+    if cutting != Cutting(tasks=cutting.tasks):
+        raise OnceseenError("Parts are replayed product by product. Only --tasks can cut them.")
+    reader_for(settings).check_first(data)
+    parts, lessons = WholePhotos(data, name, settings), cutting.tasks or 1
+    note = "Each accuracy is the share of right verdicts, good or flawed."
+    about = {"source": printable(name), "fingerprint": parts.fingerprint, "notes": [note]}
+    experiment = Experiment.model_validate(about | {"records": len(parts.by_products(lessons))})
+    return Source(experiment, lambda _: parts.by_products(lessons), _no_samples)
+
+
 def _no_samples() -> Iterator[LabelledImage]:
-    """Objects that are still to come are not measured."""
+    """Objects and flaws that are still to come are not measured."""
     return iter(())

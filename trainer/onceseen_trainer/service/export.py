@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,11 @@ from onceseen_protocol.models.objects import PRESENT
 from onceseen_protocol.models.store import Store, read_file
 from onceseen_protocol.text import printable
 from onceseen_trainer.encoders.onnx_graphs import widened
+from onceseen_trainer.service.export_flaws import inspecting_graph
 
 _NAME = "onceseen"
 _TRITON_TYPES = {TensorProto.UINT8: "UINT8", TensorProto.FLOAT: "FP32", TensorProto.BOOL: "BOOL"}
+_TRITON_TYPES |= {TensorProto.INT64: "INT64"}
 
 
 def as_one_file(store: Store, manifest: Manifest, precision: str | None) -> onnx.ModelProto:
@@ -31,24 +34,11 @@ def as_one_file(store: Store, manifest: Manifest, precision: str | None) -> onnx
     def loaded(file: FileRef) -> onnx.ModelProto:
         return onnx.load_from_string(b"".join(read_file(store, file)))
 
-    model, link, outputs = loaded(files[precision]), "embedding", ["embedding"]
-    if manifest.finder:
-        link, outputs = "embeddings", ["boxes", "presence"]
-        model = _joined(model, "embedding", loaded(manifest.finder), "finder/", [*outputs, link])
-    model = _joined(
-        model, link, loaded(manifest.head), "head/", ["scores", "familiarity", *outputs]
-    )
-    for tensor in (*model.graph.input, *model.graph.output):
-        # An int8 encoder's scales span a batch, so its images would change each other's answers.
-        first = tensor.type.tensor_type.shape.dim[0]
-        if manifest.finder and tensor.name != "pixels":
-            first.dim_param = "objects"
-        elif precision == "int8" or manifest.finder:
-            first.dim_value = 1
-    _add_verdicts(model.graph, len(manifest.labels), manifest.thresholds.unknown_below)
-    if manifest.finder:
-        _keep_those_present(model.graph)
-        _add_counts(model.graph, len(manifest.labels))
+    if manifest.products:
+        banks = [loaded(product.bank) for product in manifest.products]
+        model = inspecting_graph(loaded(files[precision]), loaded(manifest.head), banks, manifest)
+    else:
+        model = _naming_graph(loaded(files[precision]), loaded, manifest, precision == "int8")
     preprocessing = manifest.preprocessing
     facts = {
         "format": FORMATS[manifest.task],
@@ -70,6 +60,33 @@ def as_one_file(store: Store, manifest: Manifest, precision: str | None) -> onnx
     }
     helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items()})
     model.model_version = manifest.version
+    return model
+
+
+def _naming_graph(
+    encoder: onnx.ModelProto,
+    loaded: Callable[[FileRef], onnx.ModelProto],
+    manifest: Manifest,
+    is_int8: bool,
+) -> onnx.ModelProto:
+    model, link, outputs = encoder, "embedding", ["embedding"]
+    if manifest.finder:
+        link, outputs = "embeddings", ["boxes", "presence"]
+        model = _joined(model, "embedding", loaded(manifest.finder), "finder/", [*outputs, link])
+    model = _joined(
+        model, link, loaded(manifest.head), "head/", ["scores", "familiarity", *outputs]
+    )
+    for tensor in (*model.graph.input, *model.graph.output):
+        # An int8 encoder's scales span a batch, so its images would change each other's answers.
+        first = tensor.type.tensor_type.shape.dim[0]
+        if manifest.finder and tensor.name != "pixels":
+            first.dim_param = "objects"
+        elif is_int8 or manifest.finder:
+            first.dim_value = 1
+    _add_verdicts(model.graph, len(manifest.labels), manifest.thresholds.unknown_below)
+    if manifest.finder:
+        _keep_those_present(model.graph)
+        _add_counts(model.graph, len(manifest.labels))
     return model
 
 

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from onceseen_protocol.boxes import Task, parse_boxes
+from onceseen_protocol.boxes import parse_boxes
 from onceseen_protocol.datasets import DataSet
 from onceseen_protocol.datasets.summary import log_summary
 from onceseen_protocol.errors import OnceseenError
@@ -29,16 +29,16 @@ from onceseen_trainer.home.lessons import LessonStatus
 from onceseen_trainer.home.provisional import home_to_work_in
 from onceseen_trainer.home.state import Update
 from onceseen_trainer.learners.catalogue import KeptSettings
-from onceseen_trainer.learners.settings import ENCODING
+from onceseen_trainer.learners.settings import ENCODING, LearningSettings
 from onceseen_trainer.pipeline.commands import carry_out_commands, submit
 from onceseen_trainer.pipeline.edits.lessons import check_some_left, why_no_lessons
 from onceseen_trainer.pipeline.edits.names import class_meant, waiting_edits
 from onceseen_trainer.pipeline.edits.submitted import edit_meant
 from onceseen_trainer.pipeline.failures import raising_failures
 from onceseen_trainer.pipeline.policy import with_policy
+from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
 from onceseen_trainer.pipeline.setup import ADJUSTABLE, check_settings, set_up
-from onceseen_trainer.pipeline.tasks.reading import NO_BOXES, READERS
 from onceseen_trainer.service.unlearning import find_learned
 from onceseen_trainer.service.waiting import catch_up, see_done
 
@@ -48,13 +48,14 @@ _LEFT = "The trainer will do that once it has finished what it is doing."
 _REPEATED = "The same command was cut off earlier, so this finished it and did no more."
 
 
-def task_of(settings: TrainerSettings) -> Task:
-    """The one that is asked for, or else the home's."""
-    if "task" in settings.model_fields_set or not (settings.home / DATABASE).exists():
-        return settings.task
-    with suppress(OnceseenError), Home(settings.home) as home:
-        return setup.learning.task if (setup := home.setup()) else settings.task
-    return settings.task
+def learning_of(settings: TrainerSettings) -> LearningSettings:
+    """For reading a data set: the home's, unless it is new or another task is asked for."""
+    if (settings.home / DATABASE).exists():
+        with suppress(OnceseenError), Home(settings.home) as home:
+            kept = setup.learning if (setup := home.setup()) else settings
+            if "task" not in settings.model_fields_set or kept.task == settings.task:
+                return kept
+    return settings
 
 
 def learn(
@@ -70,9 +71,8 @@ def learn(
         # A bad setting or encoder must fail before any image is queued.
         check_settings(home, settings)
         setup = home.setup()
-        is_first_to_find = task_of(settings) == "objects" and not home.state().classes
-        if is_first_to_find and all(each.label for each in data.examples):
-            raise OnceseenError(f"{NO_BOXES}.")
+        if not home.state().classes:
+            reader_for(setup.learning if setup else settings).check_first(data)
         if correct and (refusal := why_no_lessons(home)):
             raise OnceseenError(refusal)
         with suppress(HomeBusyError), home.locked():
@@ -125,7 +125,7 @@ def unlearn(settings: TrainerSettings, paths: Sequence[Path], purge: bool) -> st
         if not (count or found.earlier):
             raise OnceseenError(f"Nothing was changed. {said}")
         learned = filter(None, map(home.images.find, found.images))
-        check_some_left(home.state(), [(e.label, None) for e in learned if e.split == "train"])
+        check_some_left(home, [(e.label, None) for e in learned if e.split == "train"])
         if found.images or purge:
             submit(home, command, list(found.images.values()))
         _finish(home, settings, purge)
@@ -218,7 +218,7 @@ def groups(settings: TrainerSettings) -> list[Group]:
 
 def sighting_images(settings: TrainerSettings, sightings: Collection[int]) -> dict[int, bytes]:
     with Home(settings.home) as home:
-        reader = READERS[setup.learning.task if (setup := home.setup()) else "classes"]
+        reader = reader_for(setup.learning if (setup := home.setup()) else settings)
         return {n: reader.shown(e.image, e.hash) for n, e in home.inbox.images(sightings).items()}
 
 
@@ -272,7 +272,7 @@ def add_scene(settings: TrainerSettings, data: bytes, boxes: str, batch: str, sp
     data, batch = fit_within(data, settings.max_record_bytes), clean_name(batch, "batch name")
     with Home(settings.home) as home:
         if not (setup := home.setup()) or setup.learning.task != "objects":
-            raise OnceseenError("this home learns classes, and takes no boxes")
+            raise OnceseenError("this home does not find objects, and takes no boxes")
         meant = {label: class_meant(home, label) for label in {box.label for box in given}}
         named = tuple(replace(box, label=meant[box.label]) for box in given)
         _enqueue(home, LabelledImage(data, "", split, batch, boxes=named).to_record())

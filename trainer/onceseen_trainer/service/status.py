@@ -7,9 +7,10 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from onceseen_protocol.boxes import Task
-from onceseen_protocol.models.manifest import Metrics, ProbeKind, Thresholds
+from onceseen_protocol.models.manifest import Metrics, ProbeKind, Product, Thresholds
 from onceseen_protocol.text import counted, plain_name
 from onceseen_trainer.evaluation.forgetting import summarise
+from onceseen_trainer.evaluation.verdicts import cautions
 from onceseen_trainer.home.batches import FailedBatch, HeldBatch
 from onceseen_trainer.home.faults import Cause
 from onceseen_trainer.home.home import Home
@@ -85,6 +86,11 @@ class Status(Metrics):
     # When the trainer last dealt with a batch, or found nothing to do, and had no fault.
     last_success_at: datetime | None = None
     task: Task = "classes"
+    # For flaws, the label of good parts, and the products that they are of.
+    good: str | None = None
+    products: tuple[Product, ...] = ()
+    # Where there are too few photos to tell how well it inspects, in words.
+    cautions: list[str] = Field(default_factory=list)
     method: str | None = None
     encoder: str | None = None
     classes: list[ClassStatus] = Field(default_factory=list)
@@ -149,12 +155,14 @@ def _status(home: Home, faults: dict[Cause, str], queued: int) -> Status:
     manifest = release.manifest if (release := state.release) else None
     in_turn = filter(None, (batch.command for batch in home.batches.ready()))
     unfinished = [str(command) for command in (*in_turn, *home.commands.pending().values())]
+    unlearned = state.probes.keys() - {*names, SCENES}
     by_batch = groupby(state.classes, lambda known: known.first_version)
     return Status(
-        **summarise(state.classes).model_dump(
-            exclude={"average_incremental_accuracy", "count_error"}
-        ),
-        count_error=manifest and manifest.metrics.count_error,
+        **summarise(state.classes).model_dump(exclude={"average_incremental_accuracy"})
+        | (manifest.metrics.of_the_task() if manifest else {}),
+        cautions=cautions(manifest) if manifest else [],
+        good=manifest and manifest.good,
+        products=manifest.products if manifest else (),
         average_incremental_accuracy=manifest and manifest.metrics.average_incremental_accuracy,
         version=manifest.version if manifest else 0,
         updated_at=manifest.created_at if manifest else None,
@@ -172,7 +180,8 @@ def _status(home: Home, faults: dict[Cause, str], queued: int) -> Status:
         waiting_images=sum(batch.spooled for batch in home.batches.all()),
         waiting_reason=AWAITING_SECOND_CLASS if awaits_second_class(home) else None,
         kept_images=sum(p.images for p in state.probes.values() if p.form == "pixels"),
-        eval_only_labels=sorted(state.probes.keys() - {*names, SCENES}),
+        # A kind of flaw is measured though it was never taught.
+        eval_only_labels=sorted(unlearned) if not (manifest and manifest.good) else [],
         similar_names=_similar(names),
         held_batches=held,
         held=held[-1].update if held else None,

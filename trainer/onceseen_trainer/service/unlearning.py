@@ -15,8 +15,8 @@ from onceseen_protocol.progress import log, track
 from onceseen_trainer.home.commands import CommandImage
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.pipeline.edits.lessons import why_fixed
+from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
-from onceseen_trainer.pipeline.tasks.reading import READERS
 
 # They wait in memory, and then in the home's database.
 MOST_PHOTOS = 2000
@@ -54,7 +54,7 @@ def _look(home: Home, data: DataSet, settings: TrainerSettings, found: Found) ->
     """Gives the names of those that it does not find."""
     setup, unknown = home.setup(), []
     assert setup
-    reader = READERS[setup.learning.task]
+    reader = reader_for(setup.learning)
 
     def as_sent(example: Example) -> dict[bytes, bytes]:
         """A large file is shrunk by `learn` and `send`, and by no other producer."""

@@ -37,9 +37,9 @@ def upgrade_command(
     setup, state = home.setup(), home.state()
     if not (setup and state.encoder and state.classes):
         raise OnceseenError(f"{home.path} has learned nothing yet.")
-    if setup.learning.task == "objects":
+    if (task := setup.learning.task) != "classes":
         raise OnceseenError(
-            "A home that finds objects cannot change its encoder. Teach a new home."
+            f"A home that finds {task} cannot change its encoder. Teach a new home."
         )
     method = find_method(setup.learning.method)
     if not (method.sums_lessons and isinstance(method.create(setup.learning, {}), Carrying)):

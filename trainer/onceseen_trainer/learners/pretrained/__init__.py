@@ -1,6 +1,6 @@
 """Heads on a pretrained encoder that does not move. None needs torch."""
 
-from onceseen_trainer.learners.pretrained.method import OnPretrainedEncoder
+from onceseen_trainer.learners.pretrained.method import OnPretrainedEncoder, OnTiles
 
 PRETRAINED = {
     "prototype": OnPretrainedEncoder(
@@ -35,3 +35,11 @@ PRETRAINED = {
         incremental=False,
     ),
 }
+# Its task implies it, so it is not among those to choose from.
+FOR_FLAWS = OnTiles(
+    "patch_bank:PatchBank",
+    "Distance to typical good patches (Ours, after Roth 2022)",
+    "a bank of patches for each product",
+    sums_lessons=True,
+    sees_patches=True,
+)

@@ -1,12 +1,15 @@
 """What the methods on a pretrained encoder have in common."""
 
+import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
+from statistics import median
 from typing import Any
 
 from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.images.preprocessing import MAX_TILES
 from onceseen_protocol.models.manifest import Encoder
 from onceseen_trainer.encoders.cache import CachedEncoder, cached_encoder
 from onceseen_trainer.encoders.devices import uses_gpu
@@ -16,6 +19,9 @@ from onceseen_trainer.encoders.source import find_weights, identify, is_own_file
 from onceseen_trainer.learners.contract import Glimpse, Learner, Method, Start, Tensors
 from onceseen_trainer.learners.settings import LearnerSettings, LearningSettings
 from onceseen_trainer.learners.trained.training.recipe import Recipe
+
+# A new home for flaws shrinks its photos by no more than this, if it has the tiles for it.
+_MOST_SHRINKING = 2.5
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class OnPretrainedEncoder(Method):
             "learn into a new home with --method carry."
         )
 
-    def start(self, settings: LearnerSettings, look: Callable[[], list[Glimpse]]) -> Start:
+    def start(self, settings: LearnerSettings, look: Callable[[], list[Glimpse]]) -> Start | None:
         cached = self.encoder_for(settings)
         # One that is to be adapted takes its final form with the first batch.
         return Start({}, cached.width, cached.height, None if settings.adapt else cached)
@@ -62,7 +68,7 @@ class OnPretrainedEncoder(Method):
             "encoder_identity": encoder.identity,
             "precision": encoder.variants[0].precision,
             **settings.model_dump(mode="json", include={"crop"}),
-            **settings.model_dump(include={"task", "tiles"}, exclude_defaults=True),
+            **settings.model_dump(include={"task", "tiles", "good"}, exclude_defaults=True),
             **settings.model_dump(include=adapting, exclude_none=True),
         }
 
@@ -94,3 +100,31 @@ class OnPretrainedEncoder(Method):
         if settings.task == "objects":
             return "small scene" if settings.preset == "fast" else "scene"
         return "patches" if self.sees_patches else settings.preset
+
+
+@dataclass(frozen=True)
+class OnTiles(OnPretrainedEncoder):
+    """For flaws."""
+
+    def check(self, settings: LearnerSettings) -> str | None:
+        if settings.task != "flaws":
+            raise OnceseenError(f"{settings.method} is for --task flaws. Give that in its place.")
+        return super().check(settings)
+
+    def start(self, settings: LearnerSettings, look: Callable[[], list[Glimpse]]) -> Start | None:
+        start = super().start(settings, look)
+        if not start or "tiles" in settings.model_fields_set:
+            return start
+        if not (glimpses := look()):
+            return None
+        left, top, right, bottom = settings.crop or (0, 0, 1, 1)
+        side = median(min(g.size[0] * (right - left), g.size[1] * (bottom - top)) for g in glimpses)
+        tiles = min(math.ceil(side / start.width / _MOST_SHRINKING), MAX_TILES)
+        return replace(start, chosen={"tiles": tiles})
+
+    def gpu_embedder(self, settings: LearnerSettings, encoder: Encoder) -> Embedder | None:
+        """A photo is taken out by its patches, so it must give the same ones each time."""
+        return None
+
+    def _view(self, settings: LearningSettings) -> View:
+        return "tile"

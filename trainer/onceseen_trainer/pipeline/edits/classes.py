@@ -8,8 +8,8 @@ from onceseen_trainer.home.commands import Command
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.state import State
 from onceseen_trainer.pipeline.edits.names import (
-    NO_CLASS_LEFT,
     check_known,
+    check_left,
     labels_after,
     names_to_be,
     typed_name,
@@ -40,9 +40,8 @@ def regrouping(home: Home, typed: Command) -> Command:
         if edit.purge and versions_holding(home, name) - home.versions.purged():
             measured.append(name)
         check_regrouping(edit, classes, measured)
-        others = (known for known in home.state().classes if known.name != name)
-        if typed.action != "rename" and all(known.paused for known in others):
-            raise OnceseenError(NO_CLASS_LEFT)
+        if typed.action != "rename":
+            check_left(home, _served_besides(name, home.state()))
     return edit
 
 
@@ -61,9 +60,13 @@ def class_edit(home: Home, typed: Command) -> Command:
             raise OnceseenError(f"'{alias}' is not an alias of '{name}'.")
     if typed.action == "set":
         _check_metadata(pairs, known.metadata if known else {})
-    if typed.action == "pause" and all(k.paused or k.name == name for k in state.classes):
-        raise OnceseenError(NO_CLASS_LEFT)
+    if typed.action == "pause":
+        check_left(home, _served_besides(name, state))
     return edit
+
+
+def _served_besides(name: str, state: State) -> list[str]:
+    return [known.name for known in state.classes if not known.paused and known.name != name]
 
 
 def check_alias(edit: Command, state: State) -> None:

@@ -8,11 +8,10 @@ from onceseen_protocol.text import Spellings
 from onceseen_trainer.home.commands import Command
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.images import SCENES, Learned
-from onceseen_trainer.home.state import State
 from onceseen_trainer.learners.catalogue import find_method
 from onceseen_trainer.pipeline.edits.names import (
-    NO_CLASS_LEFT,
     check_known,
+    check_left,
     class_meant,
     typed_name,
     waiting_edits,
@@ -54,19 +53,20 @@ def lesson_edit(home: Home, typed: Command) -> Command:
         edit = Command(action="relabel", number=number, pairs=pairs)
     if edit not in waiting_edits(home):
         check_some_left(
-            state, [(i.label, edit.renamed(i.label)) for i in images if i.split == "train"]
+            home, [(i.label, edit.renamed(i.label)) for i in images if i.split == "train"]
         )
     return edit
 
 
-def check_some_left(state: State, moves: Iterable[tuple[str, str | None]]) -> None:
+def check_some_left(home: Home, moves: Iterable[tuple[str, str | None]]) -> None:
     """Given training images' labels, before and after."""
+    state = home.state()
     counts, paused = Counter(state.total.images), {k.name for k in state.classes if k.paused}
     for old, new in moves:
         counts[old] -= 1
         counts[new or ""] += bool(new)
-    if state.classes and not (+counts).keys() - paused:
-        raise OnceseenError(NO_CLASS_LEFT)
+    if state.classes:
+        check_left(home, (+counts).keys() - paused)
 
 
 def why_no_lessons(home: Home) -> str | None:

@@ -1,16 +1,41 @@
 """What a typed name stands for, once the edits that wait are done."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import get_args
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.text import Spellings, clean_name
 from onceseen_trainer.home.commands import Command, Edit
 from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.state import Setup
+from onceseen_trainer.learners.scores import KnownClass
 from onceseen_trainer.pipeline.settings import Policy
 
 NO_CLASS_LEFT = "That would leave no class to answer with. Teach another first, or delete the home."
+
+
+def good_label(setup: Setup, classes: Iterable[KnownClass]) -> str:
+    """For flaws, the label of good parts as it is called now."""
+    good = setup.learning.good
+    return next((known.name for known in classes if good in known.aliases), good)
+
+
+def no_good_left(good: str) -> str:
+    return f"Inspecting needs photos of good parts, labelled '{good}', and there would be none."
+
+
+def check_left(home: Home, served: Collection[str]) -> None:
+    """Given the classes that an edit would leave to answer with."""
+    if not served:
+        raise OnceseenError(NO_CLASS_LEFT)
+    setup, classes = home.setup(), home.state().classes
+    if (
+        setup
+        and setup.learning.task == "flaws"
+        and (good := good_label(setup, classes)) not in served
+    ):
+        raise OnceseenError(no_good_left(good))
 
 
 def typed_name(name: str) -> str:

@@ -1,6 +1,5 @@
 """Reading streams into the spool until a batch closes."""
 
-import math
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -64,8 +63,7 @@ class Collector:
             if classes_needed and not self._said_why and awaits_second_class(self._home):
                 log.info("%s", AWAITING_SECOND_CLASS)
                 self._said_why = True
-            size = math.prod(shape) * sum(each.spooled for each in self._home.batches.all())
-            if not (is_full := size >= self._settings.max_spool_bytes):
+            if not (is_full := self._home.spool.size() >= self._settings.max_spool_bytes):
                 self._home.faults.clear("spool")
                 if any([self._poll(reader, admission, drain) for reader in self._readers]):  # noqa: C419
                     continue

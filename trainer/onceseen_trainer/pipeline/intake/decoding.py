@@ -14,8 +14,8 @@ from onceseen_trainer.home.spool import Decoded
 from onceseen_trainer.home.state import Setup
 from onceseen_trainer.pipeline.failures import KilledTooOftenError, counting_attempts
 from onceseen_trainer.pipeline.newest_model import NewestModel
+from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
-from onceseen_trainer.pipeline.tasks.reading import READERS
 
 # Text is the reason why a record, or one of its boxes, cannot be used.
 Content = list[Decoded | str] | Seal
@@ -26,7 +26,7 @@ class Decoder:
 
     def __init__(self, home: Home, setup: Setup, settings: TrainerSettings) -> None:
         self._home, self._how, self._settings = home, setup.preprocessing, settings
-        self._reader, self._newest = READERS[setup.learning.task], partial(NewestModel().of, home)
+        self._reader, self._newest = reader_for(setup.learning), partial(NewestModel().of, home)
         self._suspects = self._reader.records_at_once if any(self._marks()) else 0
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 
 from onceseen_protocol.errors import BadImageError, BadRecordError, StreamUnavailableError
 from onceseen_protocol.images import PixelRange, opened
+from onceseen_protocol.images.decoding import upright_size
 from onceseen_protocol.images.likeness import is_grey
 from onceseen_protocol.records import LabelledImage, parse_record
 from onceseen_protocol.streams.interface import Delivery, Reader, RecordsLostError
@@ -59,6 +60,7 @@ def _glimpse(delivery: Delivery, pixel_range: PixelRange | None) -> Glimpse | No
         if not isinstance(content, LabelledImage):
             return None
         with opened(content.data, _SIDE_ENOUGH, pixel_range) as image:
-            return Glimpse(max(image.size), is_grey(np.asarray(image.resize((32, 32)))))
+            grey = is_grey(np.asarray(image.resize((32, 32))))
+        return Glimpse(max(image.size), grey, upright_size(content.data))
     except (BadRecordError, BadImageError):
         return None

@@ -1,1 +1,1 @@
-"""What differs between naming a photo and finding objects in it."""
+"""What differs between naming a photo, finding objects in it, and inspecting a part."""

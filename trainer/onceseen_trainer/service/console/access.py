@@ -12,8 +12,8 @@ from onceseen_trainer.pipeline.settings import TrainerSettings
 # A browser lets another site's page add a header only with our leave, and we never give it.
 OWN_PAGE = "X-Onceseen-Console"
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; frame-ancestors 'none';"
-    " form-action 'none'; base-uri 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:;"
+    " frame-ancestors 'none'; form-action 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     # No photo stays in a browser's cache.
     "Cache-Control": "no-store",

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +15,10 @@ from pydantic import BaseModel, Field
 
 from onceseen_protocol.bodies import Bodies, Refusal
 from onceseen_protocol.errors import OnceseenError
+from onceseen_protocol.images.drawing import with_boxes
+from onceseen_protocol.images.encoding import as_jpeg
+from onceseen_protocol.images.views import opened_for
+from onceseen_protocol.models.runtime import Model
 from onceseen_protocol.records import Split
 from onceseen_protocol.settings import MAX_COUNT, Count
 from onceseen_trainer.home.commands import Command
@@ -93,6 +97,14 @@ def _check_length(request: Request) -> None:
         raise Refusal("The request must state its length, and be under 1 MB.", 413)
 
 
+def _with_its_flaw(image: bytes, model: Model) -> bytes:
+    """A hairline cannot be found in a small picture. The boxes leave it plain to see."""
+    how = model.manifest.preprocessing.uncropped
+    whole = replace(model, manifest=model.manifest.model_copy(update={"preprocessing": how}))
+    with opened_for(image, how) as picture:
+        return as_jpeg(with_boxes(picture, whole.predict(image).captions()))
+
+
 def _routes(settings: TrainerSettings, newest: NewestModel) -> APIRouter:
     routes, bodies = APIRouter(), Bodies()
 
@@ -103,6 +115,9 @@ def _routes(settings: TrainerSettings, newest: NewestModel) -> APIRouter:
         return JSONResponse(
             status.model_dump(mode="json", exclude={"last_success_at", "batches"})
             | {
+                # A home that waits for its first photos has no settings of its own yet.
+                "task": (kept := operations.learning_of(settings)).task,
+                "good": status.good or kept.good,
                 "groups": [group.model_dump(mode="json") for group in groups],
                 "captures": bool(settings.unknowns),
                 "busy": bool(status.unfinished),
@@ -138,7 +153,13 @@ def _routes(settings: TrainerSettings, newest: NewestModel) -> APIRouter:
     @routes.get("/sightings/{number}")
     def sighting(number: Annotated[int, InPath(ge=1, le=2**62)]) -> Response:
         if image := operations.sighting_images(settings, [number]).get(number):
-            return Response(image, media_type="image/jpeg")
+            with Home(settings.home) as home:
+                model = (
+                    newest.of(home) if operations.learning_of(settings).task == "flaws" else None
+                )
+            return Response(
+                _with_its_flaw(image, model) if model else image, media_type="image/jpeg"
+            )
         raise Refusal("That photo is gone.", 404)
 
     @routes.post("/label")

@@ -16,7 +16,7 @@ function place(node, [left, top, right, bottom]) {
 
 export function withBoxes(image, objects) {
   return h("div", { class: "scene" }, image, objects.map(({ label, unknown, box }) => place(
-    h("div", { class: unknown ? "box unnamed" : "box" }, h("span", {}, unknown ? "unknown" : named(label))), box)));
+    h("div", { class: unknown ? "box unnamed" : "box" }, label && h("span", {}, unknown ? "unknown" : named(label))), box)));
 }
 
 function moved([left, top, right, bottom], across, down) {

@@ -23,7 +23,8 @@ export function drawClasses(now) {
     .sort((a, b) => b.needs_photos - a.needs_photos || inOrder(a.name, b.name));
   const isBoxed = now.task === "objects";
   byId("measured-on").textContent = (MEASURED_ON[now.probe] ?? `Not measured yet. ${FLATTERS}`)
-    + (isBoxed ? ` ${now.map50 == null ? OF_NAMING : OF_FINDING}` : "");
+    + (isBoxed ? ` ${now.map50 == null ? OF_NAMING : OF_FINDING}` : "")
+    + (now.products.length ? [" A verdict is right if it passes a good part or flags a flawed one.", ...now.cautions].join(" ") : "");
   redraw(byId("class-table"), shown, () => shown.length
     ? [
       table(["Class", isBoxed ? "Boxes" : "Photos", "Right", "Below its best", "Mistaken for", "Change"],

@@ -1,10 +1,12 @@
 // The groups of photos that the cameras did not know.
 
-import { ask, button, byId, counted, emptyState, h, named, onSubmit, when } from "./dom.js";
+import { ask, attempt, button, byId, counted, emptyState, h, inOrder, named, onSubmit, when } from "./dom.js";
 import { request, tell } from "./trainer.js";
 
 let cards = [];
 let known = new Map();
+// For flaws, the label of good parts and then the kinds of flaw.
+let verdicts = [];
 
 const loader = new IntersectionObserver((entries) => {
   for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
@@ -22,6 +24,8 @@ const loader = new IntersectionObserver((entries) => {
 
 export function drawInbox(now) {
   known = new Map(now.classes.map(({ name }) => [name.toLowerCase(), name]));
+  const kinds = now.classes.filter((each) => each.name !== now.good && !each.paused).map((each) => each.name);
+  verdicts = now.task === "flaws" ? [now.good, ...kinds.sort(inOrder)] : [];
   const waiting = new Set(now.groups.flatMap((group) => group.sightings));
   // What someone is working on stays as they saw it, however the trainer regroups.
   const inUse = cards.filter((card) => card.isInUse() && card.ids.some((id) => waiting.has(id)));
@@ -50,10 +54,11 @@ export function drawInbox(now) {
   }
 }
 
-const keyOf = (group) => JSON.stringify([group.number > 0, group.sightings, group.nearest, group.suggestion]);
+const keyOf = (group) => JSON.stringify([group.number > 0, group.sightings, group.nearest, group.suggestion, verdicts]);
 
 function cardFor(group) {
-  const isGroup = group.number > 0;
+  // A part that is alone in the inbox needs no ticking.
+  const isGroup = group.number > 0 || (verdicts.length > 0 && group.sightings.length === 1);
   const suggestion = group.suggestion ?? "";
   const boxes = group.sightings.map((id, place) => h("input", {
     type: "checkbox", value: id, checked: isGroup, tabindex: place ? -1 : 0,
@@ -63,9 +68,9 @@ function cardFor(group) {
   const ticked = () => boxes.filter((box) => box.checked).map((box) => Number(box.value));
   const name = h("input", {
     list: "known", maxlength: 200, autocomplete: "off", required: true,
-    "aria-label": "Name", placeholder: "What is it?", value: suggestion,
+    "aria-label": "Name", placeholder: verdicts.length ? "A new kind of flaw" : "What is it?", value: suggestion,
   });
-  const teach = h("button", { class: "primary" });
+  const teach = h("button", { class: !verdicts.length && "primary" });
   const all = button("", () => {
     const on = !ticked().length;
     for (const box of boxes) box.checked = on;
@@ -95,9 +100,11 @@ function cardFor(group) {
     name.focus();
     describe();
   }, { class: "chip" });
-  const kind = suggestion ? ` now taken for ${suggestion}` : isGroup ? " that look alike" : " in no group";
+  const verdict = (label, place) => button([boxes.length > 1 ? "These are " : "This is ", named(label)],
+    () => attempt(node, () => decide(label)), { class: place ? false : "primary" });
+  const kind = suggestion ? ` now taken for ${suggestion}` : group.number ? " that look alike" : isGroup ? "" : " in no group";
   const title = counted(boxes.length, "photo") + kind;
-  const node = h("form", { class: "card group", oninput: describe, "aria-label": title },
+  const node = h("form", { class: verdicts.length ? "card group parts" : "card group", oninput: describe, "aria-label": title },
     h("div", { class: "row" },
       h("h2", {}, title),
       h("span", { class: "quiet grows" }, `Last seen ${when(group.last_seen_at)}`,
@@ -106,8 +113,9 @@ function cardFor(group) {
     h("ul", { class: "photos", onkeydown: (event) => moveAmong(boxes, event) },
       boxes.map((box, place) => h("li", {}, h("label", {}, images[place], box)))),
     h("p", { class: "quiet row" }, isGroup
-      ? ["Untick any that do not belong. Most like:", group.nearest.map(suggest)]
+      ? ["Untick any that do not belong.", !verdicts.length && [" Most like:", group.nearest.map(suggest)]]
       : "Tick those that show one thing."),
+    verdicts.length > 0 && h("p", { class: "row" }, verdicts.map(verdict)),
     h("div", { class: "row" }, name, teach, dismiss));
   const card = {
     node, key: keyOf(group), ids: group.sightings,

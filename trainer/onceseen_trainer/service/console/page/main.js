@@ -33,6 +33,7 @@ function summary(now) {
   if (!now.version) return "No model yet";
   const parts = [`Version ${now.version}`, counted(now.classes.length, "class")];
   if (now.map50 != null) parts.push(`${percent(now.map50)} mAP50`);
+  else if (now.products.length && now.good_images) parts.push(`${percent(now.false_alarms)} false alarms`);
   else if (now.probe === "eval") parts.push(`${percent(now.accuracy)} right`);
   return parts.join(" · ");
 }
@@ -43,7 +44,12 @@ function draw(now) {
   Object.assign(byId("waiting"), { textContent: now.sightings, hidden: !now.sightings });
   redraw(byId("known"), names, () => names.map((value) => h("option", { value })));
   redraw(byId("troubles"), [now.why_held, now.failed, now.faults, now.doubts.length && now.version], () => troubles(now));
-  for (const task of ["classes", "objects"]) byId(`teach-${task}`).hidden = task !== now.task;
+  byId("teach-objects").hidden = now.task !== "objects";
+  byId("teach-classes").hidden = now.task === "objects";
+  for (const node of document.querySelectorAll("[data-flaws]")) {
+    node.dataset.usual ??= node.textContent;
+    redraw(node, now.task + now.good, () => now.task === "flaws" ? node.dataset.flaws.replace("GOOD", () => now.good) : node.dataset.usual);
+  }
   drawInbox(now);
   drawClasses(now);
   drawVersions(now);

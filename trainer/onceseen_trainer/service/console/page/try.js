@@ -29,7 +29,21 @@ function counts({ objects, counts, version }) {
   ];
 }
 
+function inspection({ flawed, unknown, label, flaw_score: score, version }) {
+  return [
+    h("h2", { class: flawed && "bad" }, !flawed ? "Good" : unknown ? "Flawed, in a new way" : ["Flawed: ", named(label)]),
+    h("p", { class: "quiet" }, `Version ${version} scores it ${score.toFixed(2)}. Above 1 is flawed.`),
+  ];
+}
+
+function withHeat(image, { heat_map: src, regions }) {
+  const scene = withBoxes(image, regions);
+  image.after(h("img", { class: "heat", src, alt: "The heat map: red where the part is least like good ones" }));
+  return scene;
+}
+
 function shown(file, answer) {
+  if (answer.regions) return [withHeat(preview(file), answer), h("div", {}, inspection(answer))];
   if (answer.objects) return [withBoxes(preview(file), answer.objects), h("div", {}, counts(answer))];
   return [preview(file), h("div", {}, verdict(answer))];
 }

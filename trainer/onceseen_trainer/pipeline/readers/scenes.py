@@ -1,6 +1,4 @@
-"""From a file to the images that a home counts. It needs only the base install.
-
-For objects, each box is one such image, and so is the scene that it is in."""
+"""For objects, each box counts as an image, and so does the scene that it is in."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -10,13 +8,14 @@ from typing import ClassVar
 import numpy as np
 from pydantic import JsonValue
 
-from onceseen_protocol.boxes import FILE_BYTES, Box, Edges, Task, box_hash, edges_in
+from onceseen_protocol.boxes import FILE_BYTES, Box, Edges, box_hash, edges_in
+from onceseen_protocol.datasets import DataSet
 from onceseen_protocol.errors import BadRecordError, OnceseenError
-from onceseen_protocol.images import Preprocessing, decode, opened
+from onceseen_protocol.images import Preprocessing, opened
 from onceseen_protocol.images.decoding import upright_size
 from onceseen_protocol.images.encoding import as_jpeg
 from onceseen_protocol.images.views import View, views_of
-from onceseen_protocol.models.objects import PRESENT, Proposals, SceneModel
+from onceseen_protocol.models.objects import PRESENT, SceneModel
 from onceseen_protocol.models.runtime import Model
 from onceseen_protocol.records import LabelledImage
 from onceseen_trainer.encoders.presets import UNCHOSEN
@@ -24,7 +23,7 @@ from onceseen_trainer.encoders.source import is_own_file
 from onceseen_trainer.home.images import SCENES, LearnedImages
 from onceseen_trainer.home.spool import Decoded, Place
 from onceseen_trainer.learners.catalogue import find_method
-from onceseen_trainer.learners.settings import LearningSettings
+from onceseen_trainer.pipeline.readers.photos import PhotoReader
 
 NO_BOXES = (
     "To find objects, a home needs some photos with boxes first. Give it a COCO, YOLO or VOC data "
@@ -40,46 +39,6 @@ _FAINT = 0.05
 _MARGIN = 0.2
 
 
-class PhotoReader:
-    # What a new home has in place of the usual.
-    framing: ClassVar[dict[str, str]] = {}
-    policy: ClassVar[dict[str, JsonValue]] = {}
-    # So much of a file's hash starts the hashes of all that it teaches.
-    hash_bytes = 32
-    records_at_once = 64
-
-    def check(self, settings: LearningSettings) -> None:
-        if settings.tiles > 1:
-            raise OnceseenError("Tiles are for finding objects. Give --task objects too.")
-
-    def completed(
-        self, image: LabelledImage, learned: LearnedImages, newest: Callable[[], Model | None]
-    ) -> LabelledImage:
-        """With all that the task needs to know of it."""
-        if not image.label:
-            raise BadRecordError(
-                "it has boxes and no label, and this home learns classes. To find objects, make "
-                "a home with --task objects"
-            )
-        return image
-
-    def examples(self, image: LabelledImage, digest: bytes, how: Preprocessing) -> list[Decoded]:
-        about = bool(image.video), image.correct
-        return [Decoded(digest, image.label, image.split, decode(image.data, how), *about)]
-
-    def sighted(self, image: bytes, digest: bytes, label: str, how: Preprocessing) -> list[Decoded]:
-        """Of a sighting. The last is the thing that was seen."""
-        return self.examples(LabelledImage(image, label), digest, how.uncropped)
-
-    def shown(self, image: bytes, digest: bytes) -> bytes:
-        """What a person sees of a sighting."""
-        return image
-
-    def to_unlearn(self, image: bytes, hashes: list[bytes], how: Preprocessing) -> list[Decoded]:
-        """Given a file, and the hashes of all that it has taught."""
-        return self.examples(LabelledImage(image, ""), hashes[0], how)
-
-
 class SceneReader(PhotoReader):
     framing: ClassVar[dict[str, str]] = {"fit": "pad"}
     # At one in twenty, most trays would have a wrong count.
@@ -88,8 +47,8 @@ class SceneReader(PhotoReader):
     # So a batch is learned before the next one's photos need the model.
     records_at_once = 1
 
-    def check(self, settings: LearningSettings) -> None:
-        if not find_method(settings.method).sums_lessons:
+    def check(self) -> None:
+        if not find_method((settings := self.settings).method).sums_lessons:
             raise OnceseenError(f"{settings.method} cannot find objects. Leave out --method.")
         if settings.adapt or is_own_file(settings.encoder):
             raise OnceseenError(
@@ -98,10 +57,16 @@ class SceneReader(PhotoReader):
         if settings.preset not in (*UNCHOSEN, "fast"):
             raise OnceseenError("For finding objects, the presets are standard and fast.")
 
+    def check_first(self, data: DataSet) -> None:
+        if all(each.label for each in data.examples):
+            raise OnceseenError(f"{NO_BOXES}.")
+
     def completed(
         self, image: LabelledImage, learned: LearnedImages, newest: Callable[[], Model | None]
     ) -> LabelledImage:
         """The model boxes a photo that has only a label. One that comes again keeps its box."""
+        if image.bad_boxes:
+            raise BadRecordError(image.bad_boxes)
         if image.boxes is not None:
             return image
         if image.split == "eval":
@@ -151,9 +116,6 @@ class SceneReader(PhotoReader):
         return found
 
 
-READERS: dict[Task, PhotoReader] = {"classes": PhotoReader(), "objects": SceneReader()}
-
-
 def _tiles(image: bytes, digest: bytes, how: Preprocessing) -> Iterator[tuple[int, View, Place]]:
     for tile, view in enumerate(views_of(image, how)):
         yield tile, view, Place(picture=f"{digest.hex()} {tile}", framing=view.framing)
@@ -173,13 +135,12 @@ def _only_object(image: bytes, model: Model | None) -> Edges:
     if max(upright_size(image)) < _LEAST_SIDE:
         raise BadRecordError(f"it has no boxes, and seems to be a crop. {advice}")
     views = views_of(image, model.manifest.preprocessing)
-    seen = ((model.encoder.embed(view.pixels), view.framing) for view in views)
-    found = Proposals.joined([model.finder.run(*each, model.head, _FAINT) for each in seen])
+    found = model.propose(views, [model.encoder.embed(view.pixels) for view in views], _FAINT)
     if not len(found.boxes):
         raise BadRecordError(f"it has no boxes, and the model finds nothing in it. {advice}")
     chosen = found.presence >= min(found.presence.max(), PRESENT)
     if (count := chosen.sum()) > 1:
-        chosen &= found.familiarity < (model.manifest.thresholds.unknown_below or -np.inf)
+        chosen &= found.familiarity < model.manifest.thresholds.least_familiarity
     if chosen.sum() != 1:
         raise BadRecordError(
             f"it has no boxes, and the model finds {count} objects in it. {advice}"
