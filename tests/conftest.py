@@ -9,6 +9,7 @@ from hypothesis import settings
 import onceseen
 from tests.support.broker import LIBS, Broker
 from tests.support.encoder import write_tiny_dinov2, write_tiny_encoder
+from tests.support.parts import plates
 from tests.support.photos import teach, write_digits
 from tests.support.processes import TOOLS, forking, server
 from tests.support.scenes import scenes
@@ -125,6 +126,27 @@ def trays(_trays_home, tmp_path, monkeypatch):
     """A home that finds red, green and blue counters. No setting says so."""
     monkeypatch.delenv("ONCESEEN_ENCODER")
     return shutil.copytree(_trays_home, tmp_path / "trays")
+
+
+@pytest.fixture
+def inspecting(tiny_dinov2, monkeypatch):
+    """From here on, a new home inspects parts."""
+    for name, value in {"ENCODER": tiny_dinov2, "TASK": "flaws"}.items():
+        monkeypatch.setenv(f"ONCESEEN_{name}", str(value))
+
+
+@pytest.fixture(scope="session")
+def _station_home(tmp_path_factory, tiny_dinov2, _test_settings):
+    home = tmp_path_factory.mktemp("station") / "home"
+    teach(home, plates("first", range(24)), task="flaws", encoder=str(tiny_dinov2))
+    return home
+
+
+@pytest.fixture
+def station(_station_home, tmp_path, monkeypatch):
+    """A home that has seen 24 good steel plates. No setting says so."""
+    monkeypatch.delenv("ONCESEEN_ENCODER")
+    return shutil.copytree(_station_home, tmp_path / "station")
 
 
 @pytest.fixture(scope="session")

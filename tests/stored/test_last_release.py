@@ -85,8 +85,16 @@ def test_its_node_goes_on_following_the_store(home, released, tmp_path):
             assert "class_id" not in found
 
 
-def test_its_node_refuses_a_model_of_objects(trays, released):
+@pytest.mark.parametrize(("fixture", "format"), [("trays", 2), ("station", 3)])
+def test_its_node_refuses_a_model_of_a_later_task(fixture, format, released, request, tiny_dinov2):
     Path("photo.png").write_bytes(digit(0, 0))
     program = [*released, *ONCESEEN]
-    refusal = run("predict", "photo.png", "--home", trays, succeeds=False, program=program).stderr
-    assert "has format 2, and this Onceseen reads up to 1. Upgrade Onceseen." in refusal
+    refusal = run(
+        "predict",
+        "photo.png",
+        "--home",
+        request.getfixturevalue(fixture),
+        succeeds=False,
+        program=program,
+    ).stderr
+    assert f"has format {format}, and this Onceseen reads up to 1. Upgrade Onceseen." in refusal

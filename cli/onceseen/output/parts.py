@@ -1,9 +1,8 @@
 """How well a model inspects parts, in words."""
 
 from onceseen.output.terminal import say
-from onceseen_protocol.models.manifest import Metrics
 from onceseen_protocol.text import a_few, counted, percent
-from onceseen_trainer.evaluation.measures import Measures
+from onceseen_trainer.evaluation.verdicts import in_words
 from onceseen_trainer.service.status import Status
 
 
@@ -16,7 +15,7 @@ def what_it_inspects(status: Status) -> str:
 
 def print_inspection(status: Status) -> None:
     say(f"It may reject {percent(status.thresholds.reject_budget)} of good parts.")
-    if figures := on_parts(status):
+    if figures := in_words(status):
         say(f"On {_PROBES[status.probe or 'eval']}: {figures}.")
     for line in status.cautions:
         say(line)
@@ -27,13 +26,3 @@ _PROBES = {
     "held_out": "photos that taught it, each left out in turn",
     "mixed": "eval photos, and on others that were each left out in turn",
 }
-
-
-def on_parts(found: Metrics | Measures) -> str:
-    figures = []
-    if found.good_images:
-        parts = counted(found.good_images, "good part")
-        figures.append(f"false alarms on {percent(found.false_alarms)} of {parts}")
-    if found.flawed_images:
-        figures.append(f"{percent(found.missed)} of {counted(found.flawed_images, 'flaw')} missed")
-    return ", ".join(figures + [f"AUROC {found.auroc or 0:.3f}"] * (found.auroc is not None))

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from onceseen.output.parts import on_parts
 from onceseen.output.tables import commonest, on_scenes
 from onceseen.output.terminal import print_table, say
 from onceseen_protocol.text import a_few, counted, natural_key, percent
 from onceseen_trainer.evaluation.measures import ClassResult
+from onceseen_trainer.evaluation.verdicts import in_words
 from onceseen_trainer.report.comparison import compare
 from onceseen_trainer.report.results import Run
 from onceseen_trainer.service.scoring import Evaluation
@@ -47,8 +47,6 @@ def print_comparisons(runs: Sequence[Run]) -> None:
         for run in runs:
             if run.map50 is not None:
                 say(f"{run.method}, seed {run.seed}: {on_scenes(run)}.")
-            if figures := on_parts(run):
-                say(f"{run.method}, seed {run.seed}: {figures}.")
         for line in [*comparison.description(), ""]:
             say(line)
 
@@ -88,7 +86,7 @@ def _print_classes(found: Evaluation, scored: Sequence[ClassResult]) -> None:
             for c in scored
         ),
     )
-    if figures := on_parts(found):
+    if figures := in_words(found):
         say(f"Version {found.versions[-1]}: {figures}.")
         return
     figure = (

@@ -1,6 +1,6 @@
 """Following objects from frame to frame, so that each is reported and counted once.
 
-The maintained trackers all need SciPy or OpenCV, which would double a node's install."""
+It needs neither SciPy nor OpenCV, which a node does not install."""
 
 from collections import Counter, deque
 from collections.abc import Iterator

@@ -6,16 +6,14 @@ from dataclasses import replace
 from posixpath import basename, dirname
 
 from onceseen_protocol.boxes import GOOD, MAX_BOXES, Box
-from onceseen_protocol.datasets.files import Files
-from onceseen_protocol.datasets.finder import Finder
+from onceseen_protocol.datasets.files import Files, UnreadableError
 from onceseen_protocol.datasets.folders import LOOSE
-from onceseen_protocol.datasets.labels import Labels
 from onceseen_protocol.datasets.masks import boxes_over, masks_of
 from onceseen_protocol.datasets.parts import folders_above, part_called, parts_of_folders
 from onceseen_protocol.datasets.photos import Part, Photo
-from onceseen_protocol.datasets.tables import read_tables
-from onceseen_protocol.errors import BadImageError, BadRecordError
-from onceseen_protocol.text import clean_label
+from onceseen_protocol.datasets.tables import rows_of
+from onceseen_protocol.errors import BadImageError, BadRecordError, OnceseenError
+from onceseen_protocol.text import MAX_NAME_LENGTH, clean_label, plain_name
 
 _VISA_GOOD, _VISA_KINDS, _VISA_SPLITS = "Images/Normal", "image_anno.csv", "split_csv/1cls.csv"
 
@@ -35,34 +33,38 @@ def in_visa(files: Files, good: str) -> list[Photo]:
     """Its folders say only whether a part is flawed. One table has the kinds, and one the split."""
     if not (goods := {f for f in files.folders if f"/{f}".endswith(f"/Data/{_VISA_GOOD}")}):
         return []
-    finder = Finder(files)
-    kinds, splits = (_listed(files, finder, table) for table in (_VISA_KINDS, _VISA_SPLITS))
-    return [
-        replace(
-            photo,
-            # A part with several flaws lists them all.
-            label=good if photo.label == good else _first(kinds.get(photo.path, photo).label),
-            part=splits.get(photo.path, photo).part,
-            product=photo.product.removesuffix("Data/Images").rstrip("/"),
+    kinds, splits = _column(files, _VISA_KINDS, "label"), _column(files, _VISA_SPLITS, "split")
+    photos = []
+    for photo in _by_folder(files, goods, good):
+        # A part with several flaws lists them all.
+        kind = plain_name(kinds.get(photo.path, "").partition(",")[0])[:MAX_NAME_LENGTH]
+        label = kind if kind and photo.label != good else photo.label
+        product = photo.product.removesuffix("Data/Images").rstrip("/")
+        photos.append(
+            Photo(photo.path, part_called(splits.get(photo.path, "")), label, product=product)
         )
-        for photo in _by_folder(files, goods, good)
-    ]
+    return photos
 
 
-def _first(kinds: str | None) -> str:
-    return (kinds or "").partition(",")[0].strip() or "Anomaly"
-
-
-def _listed(files: Files, finder: Finder, table: str) -> dict[str, Photo]:
-    found: dict[str, Photo] = {}
+def _column(files: Files, table: str, name: str) -> dict[str, str]:
+    """By the photo's path. Every product has the same file names, so only whole paths may match."""
+    found = {}
     for path in files.named(table):
-        read_tables(labels := Labels(files, finder, only=path))
-        for reason in labels.unclear.values():
-            files.skip(path, reason)
-        # The table of splits also lists the products that were not downloaded.
-        labels.skipped.clear()
-        found |= {photo.path: photo for photo in labels.photos()}
         files.others.remove(path)
+        try:
+            rows = [*rows_of(files.text(path))]
+            header = [cell.lower() for cell in rows[0]] if rows else []
+            if not {"image", name} <= {*header}:
+                raise UnreadableError(f"it needs the columns image and {name}")
+        except UnreadableError as error:
+            raise OnceseenError(f"{files.shown(path)} was not understood: {error}.") from None
+        folder = path[: -len(table)]
+        for row in (dict(zip(header, cells, strict=False)) for cells in rows[1:]):
+            image = row.get("image", "").replace("\\", "/")
+            # A product's own table names its folder too.
+            found[folder + (image.partition("/")[2] if table == _VISA_KINDS else image)] = row.get(
+                name, ""
+            )
     return found
 
 

@@ -91,6 +91,12 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
         raise UnreadableError(f"line {reader.line_num}: {error}") from None
 
 
+def rows_of(text: str) -> Iterator[list[str]]:
+    """Of a table whose first line is its header."""
+    delimiter = max(_DELIMITERS[:-1], key=text.lstrip().partition("\n")[0].count)
+    return (cells for _, cells in _rows(text, delimiter))
+
+
 def _table_in(path: str, labels: Labels) -> _Table | None:
     """The delimiter and the file column are those that name the most photos."""
     text = labels.files.text(path).replace("\0", "")

@@ -74,6 +74,9 @@ def test_a_first_day_with_few_classes_and_no_eval_photos(data, home):
     products = ("Leek", "Banana", "Oatly-Oat-Milk", "Asparagus", "Ginger", "Alpro-Vanilla-Soyghurt")
     others = [min(data.glob(f"grocery/test/{name}/*")) for name in products]
     assert all(predictor.predict(image).unknown for image in (*others, *blank_frames()[::3]))
+    for name in ("Granny-Smith", "Pink-Lady", "Red-Delicious"):
+        onceseen.forget(name, home)
+    assert all(onceseen.Predictor(home).predict(image).unknown for image in others[::2])
 
 
 def test_the_eight_orientations_give_one_answer(shop, data):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from onceseen_protocol.models.manifest import Manifest, Metrics
-from onceseen_protocol.text import counted
+from onceseen_protocol.text import counted, percent
+from onceseen_trainer.evaluation.measures import Measures
 from onceseen_trainer.learners.scores import ClassProbeKind, Score
 
 _ENOUGH_TO_LEARN = 16
@@ -77,3 +78,13 @@ def cautions(manifest: Manifest) -> list[str]:
             f"flaws it misses. Send {_ENOUGH_FLAWS} or more with --split eval."
         )
     return lines
+
+
+def in_words(found: Metrics | Measures) -> str:
+    figures = []
+    if found.good_images:
+        parts = counted(found.good_images, "good part")
+        figures.append(f"false alarms on {percent(found.false_alarms)} of {parts}")
+    if found.flawed_images:
+        figures.append(f"{percent(found.missed)} of {counted(found.flawed_images, 'flaw')} missed")
+    return ", ".join(figures + [f"AUROC {found.auroc or 0:.3f}"] * (found.auroc is not None))

@@ -10,6 +10,7 @@ from onceseen_protocol.files import write_atomically
 from onceseen_protocol.progress import log
 from onceseen_protocol.text import a_few, counted, percent
 from onceseen_trainer.evaluation.measures import compute_measures
+from onceseen_trainer.evaluation.verdicts import in_words
 from onceseen_trainer.home.embedding_cache import EmbeddingCache
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.spool import ClosedBatch
@@ -23,7 +24,7 @@ from onceseen_trainer.replay.machine import hardware, libraries
 from onceseen_trainer.replay.unseen import UnseenImages
 from onceseen_trainer.replay.workspace import Plan
 from onceseen_trainer.report.results import Run, Task
-from onceseen_trainer.service.status import RecordCounts, read_status
+from onceseen_trainer.service.status import RecordCounts, Status, read_status
 
 
 class _AfterTask(BaseModel):
@@ -111,7 +112,7 @@ class MethodRun:
             class_order=[known.name for known in measures.classes],
             tasks=tasks,
             reject_budget=self._settings.reject_budget,
-            notes=_notes(records, status.eval_only_labels) + self._gate_notes(tasks),
+            notes=_notes(records, status) + self._gate_notes(tasks),
             finished_at=datetime.now(timezone.utc),
             libraries=libraries(),
             hardware=hardware(self._settings),
@@ -126,10 +127,10 @@ class MethodRun:
         ]
 
 
-def _notes(records: RecordCounts, untrained: list[str]) -> list[str]:
-    notes = []
+def _notes(records: RecordCounts, status: Status) -> list[str]:
+    notes = [f"At the end: {figures}."] if (figures := in_words(status)) else []
     if skipped := records.skipped_in_words():
         notes.append(f"Records skipped: {skipped}.")
-    if untrained:
+    if untrained := status.eval_only_labels:
         notes.append(f"Not scored, as they have eval images and no others: {a_few(untrained)}.")
     return notes

@@ -24,6 +24,7 @@ _REACH, _POWER, _LEAST_DISTANCE = 1.3, 0.75, 0.05
 _USUAL_THRESHOLD = 0.3
 _LEAST_THRESHOLD = 0.02
 _MOST_MARGIN = 1.5
+_STRAY_SHARE, _STRAY_GAP = 0.1, 1.5
 # A product of a few photos may be strays of another, and must be this much nearer to take a part.
 _HANDICAP = 0.1
 
@@ -93,7 +94,7 @@ class Inspector:
 
 def threshold_for(scores: Sequence[float], budget: float) -> float:
     """The score that a new good part passes with this chance of failing."""
-    if (count := len(scores)) < 2:
+    if (count := len(scores := _without_strays(scores))) < 2:
         return _USUAL_THRESHOLD
     threshold = float(np.quantile(scores, 1 - budget, method="weibull"))
     if budget * (count + 1) < 1:
@@ -103,6 +104,16 @@ def threshold_for(scores: Sequence[float], budget: float) -> float:
         beyond = logs.mean() + special.stdtrit(count - 1, 1 - max(budget, 1e-6)) * spread
         threshold = max(threshold, np.exp(min(beyond, logs.max() + np.log(_MOST_MARGIN))))
     return max(float(threshold), _LEAST_THRESHOLD)
+
+
+def _without_strays(scores: Sequence[float]) -> list[float]:
+    """A few that stand far above all the rest are of flawed parts that were taught as good. Among
+    few photos, one of those would be the threshold."""
+    rising = sorted(scores)
+    for end in range(len(rising) - int(_STRAY_SHARE * len(rising)), len(rising)):
+        if rising[end] > _STRAY_GAP * max(rising[end - 1], _LEAST_THRESHOLD):
+            return rising[:end]
+    return rising
 
 
 def _mean_of_worst(scores: Floats) -> float:

@@ -63,11 +63,13 @@ class PatchBank:
             self.add_statistics([(target, bank)], 1)
 
     def summarise(self, embeddings: RowView, rows: Sequence[int]) -> Bank | None:
+        if not rows:
+            return None
         assert isinstance(embeddings, PartRows)
-        if rows and (key := tuple(rows)) not in embeddings.banks:
+        if (key := tuple(rows)) not in embeddings.banks:
             bank = Bank.of(embeddings[rows], lambda n: embeddings.teaching(rows[n]))
             embeddings.banks[key] = replace(bank, photos=lambda: map(embeddings.whole, rows))
-        return embeddings.banks.get(tuple(rows))
+        return embeddings.banks[key]
 
     def add_statistics(self, parts: Iterable[tuple[int, Bank | None]], sign: int) -> None:
         for target, part in parts:

@@ -22,7 +22,7 @@ def good_label(setup: Setup, classes: Iterable[KnownClass]) -> str:
 
 
 def no_good_left(good: str) -> str:
-    return f"Inspecting needs photos of good parts, labelled '{good}', and there would be none."
+    return f"A home needs photos of good parts, labelled '{good}', and would have none."
 
 
 def check_left(home: Home, served: Collection[str]) -> None:
