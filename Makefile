@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.trainer
 	@$(BIN)/onceseen demo $${FOLDER:+"$$FOLDER"}
 
+# One more than the cores, since many tests wait for a server.
 test: $(VENV)/.dev test-tools
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 test-fast: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"

@@ -55,6 +55,8 @@ BENCHMARKS = {
     "detr": objects.against_detr,
     "flaws": inspecting.accuracy,
     "flaw-lessons": inspecting.lessons,
+    "flaw-limits": inspecting.limits,
+    "flaw-kafka": inspecting.through_kafka,
     "patchcore": flaws.against_patchcore,
     "mlserver": rivals.against_mlserver,
     "avalanche": rivals.against_avalanche,

@@ -6,17 +6,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
+import httpx
 import numpy as np
 from PIL import Image, ImageEnhance
 
 import onceseen
 from benchmarks.support import parts as sets
+from benchmarks.support.nodes import node
 from benchmarks.support.parts import Part, answers, scored, taught
 from benchmarks.support.row import Row, spread
 from benchmarks.support.scenes import remembering
 from benchmarks.support.shop import Shop
 from onceseen_protocol.boxes import GOOD, overlaps
 from onceseen_protocol.models.manifest import Metrics
+from tests.support.broker import Broker
+from tests.support.scenes import drawn
 
 
 def _figures(home: Path, parts: Sequence[Part]) -> Metrics:
@@ -59,7 +63,7 @@ def _of_one_product(shop: Shop, parts: sets.Parts, least=(None, None, None)) -> 
     few = [_figures(taught(shop, parts.drawn(16, seed)), test) for seed in range(3)]
     aurocs = [each.auroc for each in few]
     what, target = "16 good photos, 3 draws: AUROC; false alarms", f"{least[1] or ''}"
-    figures = f"{spread(aurocs)}; {spread([each.false_alarms for each in few])}"
+    figures = f"{spread(aurocs, '.3f')}; {spread([each.false_alarms for each in few])}"
     yield Row(what, figures, target, least[1] and fmean(aurocs) >= least[1])
 
     named = taught(shop, parts.flawed, home=_copy(shop, home))
@@ -104,6 +108,14 @@ def lessons(shop: Shop) -> Iterator[Row]:
         )
         yield _row("The solar cells in that home", _figures(both, cells.test))
 
+        mono, poly = (sets.solar_cells(shop, [kind]) for kind in ("mono", "poly"))
+        yield _row(
+            "Monocrystalline cells alone", _figures(first := taught(shop, mono.good), mono.test)
+        )
+        count = len(onceseen.status(taught(shop, poly.good, home=first)).products)
+        what = f"The same after polycrystalline ones, as {count} products"
+        yield _row(what, _figures(first, mono.test))
+
         for what, change in {"30% darker": _darker, "turned by up to 20°": _turned}.items():
             test, lesson = (
                 _changed(shop, each, change) for each in (parts.test[:100], parts.drawn(32, 0))
@@ -125,6 +137,68 @@ def lessons(shop: Shop) -> Iterator[Row]:
             "5 lessons of 37 good and 3 cracked, all as good: cracked ones named; good ones named"
         )
         yield Row(what, f"{named} of 15; {wrongly} of 185")
+
+
+def limits(shop: Shop) -> Iterator[Row]:
+    parts = sets.commutators(shop)
+    good, spare = ([p for p in own if p.label == GOOD] for own in (parts.train, parts.test))
+    lesson = _side_by_side(shop, good[:24], good[24:72])
+    test = _side_by_side(shop, [p for p in parts.test if p.label != GOOD] + spare[:30], spare[30:])
+    for what, given in {"by default": {}, "with --tiles 1": {"tiles": 1}}.items():
+        home = taught(shop, lesson, **given)
+        yield _row(f"Three commutators side by side, at 1,500 pixels, {what}", _figures(home, test))
+
+    trays = shop.folder()
+
+    def tray(seed: int, label: str) -> Part:
+        chance = np.random.default_rng(seed)
+        names, at = ["red", "green", "blue"] * 2, int(chance.integers(5))
+        places = [(70 + 130 * (n % 3), 75 + 110 * (n // 3)) for n in range(6)]
+        if label == "swapped":
+            names[at : at + 2] = names[at + 1], names[at]
+        things = [
+            (n, chance.integers(-20, 21, 2) + p, 22) for n, p in zip(names, places, strict=True)
+        ]
+        things = things[:at] + things[at + 1 :] if label == "missing" else things
+        drawn(things, seed=seed)[0].save(path := trays / f"{seed}-{label}.png")
+        return Part(path, label)
+
+    home = taught(shop, [tray(seed, GOOD) for seed in range(50)])
+    for label in ("missing", "swapped"):
+        test = [tray(seed, each) for seed in range(100, 140) for each in (GOOD, label)]
+        yield _row(f"Drawn trays of six loose counters, with one {label}", _figures(home, test))
+
+
+def _side_by_side(shop: Shop, middles: Sequence[Part], others: Sequence[Part]) -> list[Part]:
+    folder = shop.folder()
+    for number, part in enumerate(middles):
+        whole = Image.new("L", (1500, 1260))
+        for place, each in enumerate([others[2 * number], part, others[2 * number + 1]]):
+            whole.paste(Image.open(each.path).resize((500, 1260)), (500 * place, 0))
+        whole.save(folder / part.path.name, quality=92)
+    return [Part(folder / part.path.name, part.label) for part in middles]
+
+
+def through_kafka(shop: Shop) -> Iterator[Row]:
+    parts, home = sets.commutators(shop), shop.folder()
+    cracked = [part for part in parts.test if part.boxes]
+    with Broker.formatted(shop.folder()).running() as broker:
+        onceseen.send_images(
+            [(p.path, GOOD) for p in parts.drawn(32, 0)], stream := broker.topic(1)
+        )
+        onceseen.train(stream, home, once=True, task="flaws")
+    with node(shop, home) as edge:
+        found = [
+            httpx.post(f"{edge.url}/predict", content=p.path.read_bytes()).json() for p in cracked
+        ]
+    hits = sum(
+        each["flawed"] and overlaps(each["regions"][0]["box"], [b.edges for b in part.boxes]).any()
+        for part, each in zip(cracked, found, strict=True)
+    )
+    yield Row(
+        "From 32 good parts through Kafka: cracks that a node flags and boxes",
+        f"{hits} of {len(cracked)}",
+    )
 
 
 def _darker(image: Image.Image, _: random.Random) -> Image.Image:

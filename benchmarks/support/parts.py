@@ -61,12 +61,12 @@ def commutators(shop: Shop) -> Parts:
     return Parts("KolektorSDD", list(taught.values()), test)
 
 
-def solar_cells(shop: Shop) -> Parts:
+def solar_cells(shop: Shop, kinds: Sequence[str] = ("mono", "poly")) -> Parts:
     """Those that the experts were sure of."""
     folder, split = shop.grocery.parent / "elpv/src/elpv_dataset/data", {0: [], 4: []}
     for number, line in enumerate((folder / "labels.csv").read_text().splitlines()):
-        name, chance, _ = line.split()
-        if number % 8 in split and float(chance) in (0, 1):
+        name, chance, kind = line.split()
+        if number % 8 in split and float(chance) in (0, 1) and kind in kinds:
             split[number % 8].append(Part(folder / name, "defect" if float(chance) else GOOD))
     return Parts("ELPV", split[0], split[4])
 
@@ -81,7 +81,9 @@ def magnetic_tiles(shop: Shop) -> Parts:
     return Parts("Magnetic tiles", split[0], split[2])
 
 
-def taught(shop: Shop, *lessons: Sequence[Part], home: Path | None = None, boxed=False) -> Path:
+def taught(
+    shop: Shop, *lessons: Sequence[Part], home: Path | None = None, boxed=False, **given
+) -> Path:
     home = home or shop.folder()
     for lesson in lessons:
         pairs = [
@@ -89,7 +91,7 @@ def taught(shop: Shop, *lessons: Sequence[Part], home: Path | None = None, boxed
             for p in lesson
         ]
         onceseen.send_images(pairs, stream := shop.folder())
-        assert not onceseen.train(stream, home, once=True, task="flaws").held
+        assert not onceseen.train(stream, home, once=True, task="flaws", **given).held
     return home
 
 

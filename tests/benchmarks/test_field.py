@@ -43,7 +43,7 @@ def test_a_study_for_a_gpu_runs_once_and_fills_its_cell():
     arrays = {"x": pixels, "y": targets}
     np.savez("few.npz", **{f"{k}_{s}": v[splits[s]] for k, v in arrays.items() for s in splits})
     study = STUDIES["gpu-ours-equal"]
-    smaller = {"tasks": 2, "epochs": 1, "device": "cpu", "backbone": "small-cnn"}
+    smaller = {"tasks": 2, "epochs": 1, "device": "cpu", "backbone": "dense"}
     studies = {"gpu-ours-equal": replace(study, flags=study.flags | smaller)}
     Path("stored").mkdir()
     Path("stored/race-equal").symlink_to(STORED / "race-equal")

@@ -59,7 +59,7 @@ def test_grafana_is_given_its_dashboards_and_their_source():
         json.loads(file.read_text()) for file in mounts[provider["options"]["path"]].iterdir()
     ]
     assert {board["uid"] for board in boards} == {
-        f"onceseen-{name}" for name in ("learning", "objects", "fleet")
+        f"onceseen-{name}" for name in ("learning", "objects", "flaws", "fleet")
     }
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.images import ROOT, Image
+from tests.support.parts import plates, write_plates
+from tests.support.photos import teach
 from tests.support.processes import TOOLS, run
 
 IMAGES = ROOT / "deploy" / "images"
@@ -22,7 +24,7 @@ def output(*command, **options):
 
 
 def test_the_edge_tests_pass_in_the_jetson_image_with_the_oldest_onnx_runtime(
-    deploy_tools_installed, learned_home, shared_folder, tmp_path
+    deploy_tools_installed, learned_home, station, shared_folder, tmp_path
 ):
     (oldest,) = re.findall(r'"onnxruntime>=([\d.]+)"', (ROOT / "pyproject.toml").read_text())
     image = Image.read(IMAGES / "jetson.Dockerfile", tmp_path)
@@ -32,6 +34,10 @@ def test_the_edge_tests_pass_in_the_jetson_image_with_the_oldest_onnx_runtime(
     programs = image.install(TOOLS)
     report = run("doctor", "--models", learned_home, program=[programs / "onceseen"]).stdout
     assert re.search(rf"Python 3\.10\..*numpy 1\.26\..*onnxruntime {oldest}\.0.*runs", report, re.S)
+    teach(station, plates("a", [50], "rust"))
+    photos = write_plates(Path("photos"), [900], "rust")
+    said = run("predict", photos, "--home", station, program=[programs / "onceseen"]).stdout
+    assert said.startswith("flawed: rust")
 
     # The tests publish versions, from an encoder that this run has exported.
     install = *UV, "pip", "install", "--python", programs / "python"
@@ -40,6 +46,8 @@ def test_the_edge_tests_pass_in_the_jetson_image_with_the_oldest_onnx_runtime(
     output(*install, "--no-deps", "timm", "matplotlib")
     environment = os.environ | {"TEST_SHARED_FOLDER": str(shared_folder), "PYTHONPATH": ""}
     tests = "-m", "pytest", "tests/edge", "-p", "no:cacheprovider", "--basetemp", tmp_path / "tests"
+    # These mostly wait, for timeouts and polls that no runtime changes.
+    tests += "-k", "not (test_load.py or test_polling.py or test_bad_servers.py)"
     assert " passed" in output(programs / "python", *tests, cwd=ROOT, env=environment)
 
 

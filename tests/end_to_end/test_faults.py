@@ -30,9 +30,9 @@ main()
 DIES_ON_AN_IMAGE = """
 import os
 from onceseen.main import main
-from onceseen_trainer.pipeline.tasks import reading
-decode = reading.decode
-reading.decode = lambda data, size: os.abort() if data == b"fatal" else decode(data, size)
+from onceseen_trainer.pipeline.readers import photos
+decode = photos.decode
+photos.decode = lambda data, size: os.abort() if data == b"fatal" else decode(data, size)
 main()
 """
 

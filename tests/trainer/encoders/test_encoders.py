@@ -75,7 +75,7 @@ def test_a_first_day_with_few_classes_and_no_eval_photos(data, home):
     others = [min(data.glob(f"grocery/test/{name}/*")) for name in products]
     assert all(predictor.predict(image).unknown for image in (*others, *blank_frames()[::3]))
     for name in ("Granny-Smith", "Pink-Lady", "Red-Delicious"):
-        onceseen.forget(name, home)
+        onceseen.forget(name, home, encoder="facebook/dinov2-small")
     assert all(onceseen.Predictor(home).predict(image).unknown for image in others[::2])
 
 

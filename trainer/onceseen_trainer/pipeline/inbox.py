@@ -118,7 +118,8 @@ class InboxKeeper:
                 if bool(sighting.box) != (model.manifest.task == "objects"):
                     raise BadRecordError("it comes from a model of another task")
                 embedding = _embedded(home, model, sighting.image, sighting.digest)
-                if not (verdict := self._verdict(model, embedding)).suggestion:
+                verdict = self._verdict(model, embedding)
+                if TASKS[model.manifest.task].keeps_every_sighting or not verdict.suggestion:
                     found.append((sighting, seen_at, expires_at, verdict))
             except (BadRecordError, BadImageError) as error:
                 log.warning("Skipped %s offset %d: %s", reader.name, delivery.offset, error)

@@ -33,7 +33,7 @@ def _default_encoder_on_one_core(monkeypatch):
 def test_pass_from_kafka_to_an_edge_node_across_a_restart(broker, home, tmp_path):
     stream, test = broker.topic(partitions=1), range(100, 110)
     write(stream, sealed_digits("a", range(4), range(60), test))
-    first = run("train", "--from", stream, "--home", home, "--method", "PASS", "--once")
+    first = run("train", "--from", stream, "--home", home, "--method", "PASS", "--once", epochs=12)
     assert "pass trains small-cnn from scratch, on images of 16 pixels" in first.stderr
     with (
         server("train", "--from", stream, "--home", home, log=tmp_path / "trainer") as trainer,

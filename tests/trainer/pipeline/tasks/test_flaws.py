@@ -306,3 +306,8 @@ def test_what_cannot_inspect_is_refused(inspecting, home, flags, reason):
     write_plates(Path("photos/good"), [0])
     assert reason in call(f"learn photos {flags}", home)
     assert not home.exists()
+
+
+def test_a_stray_in_the_first_lesson_is_named(inspecting, home):
+    mixed = plates("a", range(10))[:-1] + plates("a", [77], product="brass")[:-1]
+    assert teach(home, mixed).history[-1].findings[0].photos == ("good/77.jpg",)

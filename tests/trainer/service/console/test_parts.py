@@ -19,7 +19,7 @@ def test_a_heat_map_lies_over_the_photo_and_one_click_is_one_lesson(browser, sta
         server("train", "--home", station, log=Path("log"), unknowns="unknowns") as trainer,
         console(browser, trainer) as page,
     ):
-        for mark, label in {"rust": NAME, "mould": "good"}.items():
+        for mark, label in {"rust": NAME, None: "good"}.items():
             write("unknowns", [Sighting(plate(60, mark)[0], "line 1").to_record()])
             click(page, f"This is {label}")
             expect(page.get_by_text("Nothing to name")).to_be_visible()

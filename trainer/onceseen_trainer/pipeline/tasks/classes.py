@@ -71,6 +71,8 @@ class Exported:
 class Classes:
     # Whether altered copies of its images can stand in for probes.
     alters = True
+    # Whether the inbox takes a sighting that the trainer's model has an answer for.
+    keeps_every_sighting = False
     # How many of a batch's images try out the exported head.
     checked_images = 4
 

@@ -30,6 +30,8 @@ _SCORE_TOLERANCE = 0.01
 
 class Flaws(Classes):
     alters = False
+    # A part near the threshold may pass as a JPEG, and was rejected all the same.
+    keeps_every_sighting = True
 
     def embed(self, job: Embedding) -> Embedded:
         good = good_label(job.draft.setup, job.draft.before.classes)

@@ -19,6 +19,7 @@ _REFERENCES, _PATCHES_OF_EACH = 20, 256
 _SHARE_TO_VOUCH = 0.2
 # Multiples of a lesson's usual score, and of the served threshold.
 _OVER_USUAL, _OVER_THRESHOLD = 1.5, 1.3
+_STRAY_SHARE = 0.1
 _MOST_NAMED = 10
 _MOST_OF_A_LESSON = 0.6
 
@@ -62,6 +63,9 @@ def _suspects(photos: PartRows, rows: list[int], answers: dict[int, FlawPredicti
         if len(own) >= FEW_PHOTOS:
             scores = _against_each_other(photos, own)
             excess |= zip(own, scores / max(np.median(scores), 0.02) / _OVER_USUAL, strict=True)
+        elif not answers and len(own) <= _STRAY_SHARE * len(rows):
+            # A flaw may be so large that its part looks like another product.
+            excess |= dict.fromkeys(own, np.inf)
         if answers:
             usual = max(np.median([answers[row].flaw_score for row in own]), 1) if own[2:] else 1
             for row in own:
