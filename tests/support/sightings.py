@@ -39,11 +39,14 @@ def teach_colours(home):
     return home
 
 
-def sight(home, images, age=0, **settings):
-    """As if a node had sent them, and a trainer had then run."""
-    stream = str(home.parent / "unknowns")
+def send_sightings(stream, images, age=0):
     with closing(Unknowns(stream, load_settings()).writer()) as writer:
         writer.write(Sighting(image, "till-3", age).to_record() for image in images)
+
+
+def sight(home, images, age=0, **settings):
+    """As if a node had sent them, and a trainer had then run."""
+    send_sightings(stream := str(home.parent / "unknowns"), images, age)
     return drain(home, unknowns=stream, **settings)
 
 

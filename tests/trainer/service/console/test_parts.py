@@ -6,10 +6,10 @@ import numpy as np
 from playwright.sync_api import expect
 
 import onceseen
-from onceseen_protocol.sightings import Sighting
 from tests.support.parts import plate, plates
-from tests.support.photos import counts, teach, write
+from tests.support.photos import counts, teach
 from tests.support.processes import server, wait_until
+from tests.support.sightings import send_sightings
 from tests.trainer.service.console.browsing import NAME, click, console, files
 
 
@@ -20,7 +20,7 @@ def test_a_heat_map_lies_over_the_photo_and_one_click_is_one_lesson(browser, sta
         console(browser, trainer) as page,
     ):
         for mark, label in {"rust": NAME, None: "good"}.items():
-            write("unknowns", [Sighting(plate(60, mark)[0], "line 1").to_record()])
+            send_sightings("unknowns", [plate(60, mark)[0]])
             click(page, f"This is {label}")
             expect(page.get_by_text("Nothing to name")).to_be_visible()
         wait_until(lambda: counts(onceseen.status(station)) == {"good": 25, NAME: 2})

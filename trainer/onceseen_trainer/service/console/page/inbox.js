@@ -49,7 +49,7 @@ export function drawInbox(now) {
   }, null);
   if (!cards.length) {
     list.append(emptyState("Nothing to name", now.captures
-      ? "When a camera meets something that it was never taught, the photos gather here."
+      ? `When a camera ${verdicts.length ? "flags a part" : "meets something that it was never taught"}, the photos gather here.`
       : "Capture is off. To switch it on, start the trainer and the cameras with --unknowns."));
   }
 }
