@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.answers import accuracy, fine_differences, gate, open_world, presets, sameness
 from benchmarks.answers import flaws as inspecting
 from benchmarks.answers import objects as finding
+from benchmarks.chain import kubernetes, models, shops, workers
 from benchmarks.operation import endurance, fleet, images, inputs, lessons, naming
 from benchmarks.speed import (
     edge,
@@ -71,6 +72,11 @@ BENCHMARKS = {
     "soak": endurance.soak,
     "refusals": endurance.refusals,
     "fleet": fleet.many_nodes,
+    "chain": shops.three_shops,
+    "unlike": shops.unlike_things,
+    "many-models": models.twenty,
+    "workers": workers.simulated,
+    "kubernetes": kubernetes.against_their_schemas,
     "sizing": sizing.by_classes,
     "undo": lessons.undoing,
     "version-size": lessons.disk_per_version,

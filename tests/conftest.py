@@ -124,7 +124,7 @@ def _trays_home(tmp_path_factory, tiny_dinov2, _test_settings):
 @pytest.fixture
 def trays(_trays_home, tmp_path, monkeypatch):
     """A home that finds red, green and blue counters. No setting says so."""
-    monkeypatch.delenv("ONCESEEN_ENCODER")
+    monkeypatch.delenv("ONCESEEN_ENCODER", raising=False)
     return shutil.copytree(_trays_home, tmp_path / "trays")
 
 
@@ -145,7 +145,7 @@ def _station_home(tmp_path_factory, tiny_dinov2, _test_settings):
 @pytest.fixture
 def station(_station_home, tmp_path, monkeypatch):
     """A home that has seen 24 good steel plates. No setting says so."""
-    monkeypatch.delenv("ONCESEEN_ENCODER")
+    monkeypatch.delenv("ONCESEEN_ENCODER", raising=False)
     return shutil.copytree(_station_home, tmp_path / "station")
 
 
@@ -205,10 +205,20 @@ def nginx_installed():
     need_programs("nginx")
 
 
+@pytest.fixture
+def curl_installed():
+    need_programs("curl", "jq")
+
+
+@pytest.fixture
+def mosquitto_installed():
+    need_programs("mosquitto")
+
+
 @pytest.fixture(scope="session")
 def deploy_tools_installed():
     need_programs("docker-compose", "prometheus-alertmanager", "systemd-analyze", "wget")
-    need_programs(TOOLS / "python3.10")
+    need_programs(TOOLS / "python3.10", "kustomize")
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ PATH="$PATH:/usr/sbin"
 missing=""
 for pair in java:default-jre-headless mvn:maven kcat:kcat prometheus:prometheus openssl:openssl git:git \
     chromium:chromium nginx:nginx-light amtool:prometheus-alertmanager systemd-analyze:systemd \
-    wget:wget; do
+    wget:wget curl:curl jq:jq mosquitto:mosquitto; do
     command -v "${pair%%:*}" >/dev/null || missing="$missing ${pair#*:}"
 done
 
@@ -27,12 +27,12 @@ if command -v mvn >/dev/null && ! cmp -s broker/pom.xml broker/libs/pom.xml; the
     cp broker/pom.xml broker/libs/pom.xml
 fi
 
-# Debian has no S3 server, no Compose 2 and no Python as old as JetPack 6's.
-if [ ! -e tools/installed ]; then
+# Debian has no S3 server, no Compose 2, no Kustomize and no Python as old as JetPack 6's.
+if [ ! -e tools/bin/kustomize ] || [ ! -e tools/installed ]; then
     if command -v micromamba >/dev/null; then
         rm -rf tools
         micromamba create --quiet --yes --prefix "$PWD/tools" --override-channels \
-            --channel conda-forge seaweedfs docker-compose python=3.10
+            --channel conda-forge seaweedfs docker-compose kustomize python=3.10
         touch tools/installed
     else
         echo "Some tests will skip. Install micromamba, and run this again." >&2

@@ -73,10 +73,8 @@ def through_the_console(shop: Shop) -> Iterator[Row]:
             answers = [predictor.predict(photo) for photo in unseen]
             _pictures_of_the_rest(page, unseen[0])
             while rest := [each for group in groups(home) for each in group.sightings]:
-                headers = {"X-Onceseen-Console": "1"}
-                httpx.post(
-                    f"{trainer.url}/console/api/inbox", json={"sightings": rest}, headers=headers
-                )
+                url = f"{trainer.url}/v1/models/onceseen/inbox/dismiss"
+                httpx.post(url, json={"sightings": rest})
             peak = peak_megabytes(trainer.process.pid)
     yield Row(f"{len(shown)} photos of {len(_NEW)} new products: the inbox's groups", str(sizes))
     right = sum(answer.label == name and not answer.unknown for answer in answers)

@@ -9,11 +9,13 @@ from importlib.metadata import version
 from onceseen.api.changing import (
     accept,
     alias,
+    combine,
     discard,
     forget,
     keep,
     merge,
     pause,
+    promote,
     relabel,
     rename,
     resume,
@@ -28,6 +30,7 @@ from onceseen.api.measuring import doctor, evaluate, record, replay, report
 from onceseen.api.naming import inbox, inbox_dismiss, inbox_images, inbox_name
 from onceseen.api.sending import send, send_images
 from onceseen.api.teaching import learn, lessons, methods, status, train
+from onceseen.api.tokens import create_token, revoke_token, tokens
 from onceseen.api.using import Predictor, export, serve, watch
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images.heat import Region
@@ -52,6 +55,8 @@ __all__ = [
     "Status",
     "accept",
     "alias",
+    "combine",
+    "create_token",
     "discard",
     "doctor",
     "evaluate",
@@ -67,6 +72,7 @@ __all__ = [
     "merge",
     "methods",
     "pause",
+    "promote",
     "record",
     "relabel",
     "rename",
@@ -74,12 +80,14 @@ __all__ = [
     "report",
     "resume",
     "retry",
+    "revoke_token",
     "rollback",
     "send",
     "send_images",
     "serve",
     "set_metadata",
     "status",
+    "tokens",
     "train",
     "undo",
     "unlearn",

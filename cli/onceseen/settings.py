@@ -17,9 +17,11 @@ from onceseen_trainer.pipeline.settings import TrainerSettings, load_settings
 
 Function = Callable[..., None]
 
+# Where a home is: in a folder, or behind its trainer's address.
+HOME = "home", "trainer", "model"
 LEARNING = (
     *("task", "good", "tiles", "reject_budget", *ENCODING),
-    *("adapt", "backbone", "epochs", "pixel_range", "device"),
+    *("adapt", "backbone", "epochs", "pixel_range", "device", "workers"),
 )
 
 
@@ -50,6 +52,11 @@ def _switch(name: str, help: str) -> Any:
 
 _FLAGS = {
     "home": _flag("FOLDER", "The trainer's home.", "onceseen-home", Path),
+    "trainer": _flag("URL", "A running trainer's address, in place of --home."),
+    "model": _flag("NAME", "Which model, where there are several."),
+    "homes": _flag("FOLDER", "In place of --home, a folder with a home for each model.", kind=Path),
+    "workers": _flag("ADDRESS", "A Ray cluster to decode and embed on, such as ray://head:10001."),
+    "feedback": _flag("STREAM", "Take POST /feedback, and send the corrections here, or to none."),
     "models": _flag("STORE", "A folder, http(s)://... or s3://...", "HOME/models"),
     "publish_to": _flag("STORE", "Also publish to s3://... or a folder. A home remembers it."),
     "unknowns": _flag("STREAM", "Where nodes send what they do not know, for the inbox."),
@@ -111,6 +118,11 @@ def with_settings(*shared: str) -> Callable[[Function], Function]:
         @wraps(command, assigned=("__name__", "__doc__"))
         def run(**given: Any) -> None:
             flags = {name: given[name] for name in given if name in TrainerSettings.model_fields}
+            # An option takes one value, so those after it arrive as arguments.
+            if more := given.get("more_models"):
+                if not flags["models"]:
+                    raise OnceseenError(f"Name a store with --models, as in --models {more[0]}.")
+                flags["models"] = [*flags["models"], *more]
             command(load_settings(given["config"], **flags), *(given[each.name] for each in own))
 
         run.__dict__["__signature__"] = inspect.Signature([*own, *added])

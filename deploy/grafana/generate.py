@@ -10,7 +10,7 @@ FOLDER = Path(__file__).with_name("dashboards")
 
 
 def _trainer(name):
-    return f'onceseen_{name}{{instance="$trainer"}}'
+    return f'onceseen_{name}{{instance="$trainer", model=~"$model"}}'
 
 
 def _learning():
@@ -99,10 +99,21 @@ def _flaws():
 
 
 def _fleet():
-    chosen = 'job="onceseen-edge", instance=~"$node"'
+    chosen, of_model = 'job="onceseen-edge", instance=~"$node"', 'model=~"$model"'
 
     def m(name, *more):
-        return f"onceseen_{name}{{{', '.join([chosen, *more])}}}"
+        return f"onceseen_{name}{{{', '.join([chosen, of_model, *more])}}}"
+
+    def live(name, by, span="1h"):
+        """Of what has had some feedback. A handful of answers would say nothing."""
+        right, every = (
+            f"sum by ({by}) (increase({m(name, *more)}[{span}]))"
+            for more in (['outcome="right"'], [])
+        )
+        return f"{right} / ({every} >= 10)"
+
+    def pictures(kind):
+        return rate("camera_pictures_total", f'kind=~"{kind}"', by="camera")
 
     def rate(name, *more, by="instance"):
         return f"sum by ({by}) (rate({m(name, *more)}[$__rate_interval]))"
@@ -116,9 +127,9 @@ def _fleet():
 
     behind = (
         f"sum((onceseen:node_version{{{chosen}}} < bool on (home) group_left () "
-        f"onceseen:trainer_version) unless on (job, instance) onceseen_model_pinned == 1)"
+        f"onceseen:trainer_version) unless on (job, instance, model) onceseen_model_pinned == 1)"
     )
-    facts = f"{m('model_version')} * on (job, instance) group_left (provider, release) "
+    facts = f"{m('model_version')} * on (job, instance, model) group_left (provider, release) "
     panels = [
         figure("Nodes up", "Those that answer Prometheus.", f"sum(up{{{chosen}}})"),
         figure("Nodes down", "Those that do not.", f"sum(1 - up{{{chosen}}})", red_from=1),
@@ -132,7 +143,7 @@ def _fleet():
         figure("Latency", "The 95th percentile.", quantile(0.95, "duration_seconds", "le"), "s"),
         figure("Unknown", "Answers that match no class.", unknown_share(""), RATIO),
         rows("Nodes", "What each serves, and what really runs it.",
-             f"max by (instance, provider, release) ({facts}onceseen_node_info)", "version"),
+             f"max by (instance, model, provider, release) ({facts}onceseen_node_info)", "version"),
         _alerts(chosen),
         curves("Version served", "A flat line under a rising one is a node that is behind.", {
             "{{instance}}": m("model_version"), "trainer": "onceseen:trainer_version",
@@ -151,6 +162,23 @@ def _fleet():
         curves("Swaps and refusals", "Versions in the last hour, over all nodes.", {
             "swapped in": f"sum(increase({m('model_swaps_total')}[1h]))",
             "refused": f"sum(increase({m('model_refusals_total')}[1h]))",
+        }),
+        "In use",
+        curves("Live accuracy", "Of the answers that had feedback in the hour before.",
+               {"{{model}}": live("feedback_total", "model")}, RATIO),
+        curves("Live accuracy by version", "Compare a new version with the stable one here.",
+               {"{{model}} v{{version}}": live("feedback_total", "model, version")}, RATIO),
+        bars("Least accurate classes in use", "By the true class, over a day.",
+             f"sort(bottomk(10, {live('class_feedback_total', 'class', '1d')}))", "{{class}}"),
+        bars("Least accurate cameras", "Over a day.",
+             f"sort(bottomk(10, {live('camera_feedback_total', 'camera', '1d')}))", "{{camera}}"),
+        bars("Stillest cameras", "How long each one's picture has not changed.",
+             f"sort_desc(topk(10, {m('camera_frozen_seconds')}))", "{{camera}}", "s"),
+        curves("Dark and unknown pictures", "The ten cameras with the largest share.",
+               {"{{camera}}": f"topk(10, {pictures('dark|unknown')} / {pictures('.*')})"}, RATIO),
+        curves("Sharpness", "The ten lowest. A fall means dirt or a lost focus.", {
+            "{{camera}}": f"bottomk(10, {rate('camera_sharpness_total', by='camera')}"
+                          f" / {pictures('known|unknown')})",
         }),
     ]  # fmt: skip
     return board("fleet", "fleet", "node", 'up{job="onceseen-edge"}', True, panels)

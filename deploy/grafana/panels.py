@@ -99,6 +99,7 @@ def rows(title, about, expression, value=None, unit="none", width=12):
 
 
 def board(name, title, variable, choices_from, several, panels):
+    """Text among the panels is the title of a row."""
     choice = (
         dashboard.QueryVariable(variable)
         .label(variable.capitalize())
@@ -110,6 +111,17 @@ def board(name, title, variable, choices_from, several, panels):
     )
     if several:
         choice.all_value(".*").current(models.VariableOption(text="All", value="$__all"))
+    # A process with one model gives most series no such label, and ".*" matches those too.
+    model = (
+        dashboard.QueryVariable("model")
+        .label("Model")
+        .datasource(SOURCE)
+        .query(f'label_values(onceseen_model_version{{instance=~"${variable}"}}, model)')
+        .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .include_all(True)
+        .all_value(".*")
+        .current(models.VariableOption(text="All", value="$__all"))
+    )
     source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
     links = dashboard.DashboardLink("Onceseen").type(models.DashboardLinkType.DASHBOARDS)
     made = (
@@ -122,7 +134,11 @@ def board(name, title, variable, choices_from, several, panels):
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
         .with_variable(source)
         .with_variable(choice)
+        .with_variable(model)
     )
     for number, panel in enumerate(panels, 1):
-        made.with_panel(panel.id(number))
+        if isinstance(panel, str):
+            made.with_row(dashboard.Row(panel).id(number))
+        else:
+            made.with_panel(panel.id(number))
     return made.build()

@@ -248,3 +248,84 @@ tests:
             exp_annotations:
               summary: a rejects 25% of its parts
               runbook: docs/runbook.md#onceseenrejectratehigh
+
+  - name: Live accuracy falls over a model's nodes and versions together
+    interval: 5m
+    input_series:
+      - { series: 'onceseen_feedback_total{instance="a", model="fruit", home="h", version="1", outcome="right"}', values: 0+9x144 }
+      - { series: 'onceseen_feedback_total{instance="a", model="fruit", home="h", version="1", outcome="wrong"}', values: 0+1x144 }
+      - { series: 'onceseen_feedback_total{instance="b", model="fruit", home="h", version="2", outcome="right"}', values: _x144 0+6x100 }
+      - { series: 'onceseen_feedback_total{instance="b", model="fruit", home="h", version="2", outcome="wrong"}', values: _x144 0+4x100 }
+    alert_rule_test:
+      - { eval_time: 12h, alertname: OnceseenLiveAccuracyFell, exp_alerts: [] }
+      - eval_time: 19h
+        alertname: OnceseenLiveAccuracyFell
+        exp_alerts:
+          - exp_labels: { model: fruit, home: h, severity: warning }
+            exp_annotations:
+              summary: fruit is right in only 60% of its answers
+              runbook: docs/runbook.md#onceseenliveaccuracyfell
+
+  - name: One camera is moved, one blurs, one goes dark, one freezes and one stays well
+    interval: 5m
+    input_series:
+      - { series: 'onceseen_camera_pictures_total{camera="moved", kind="known"}', values: 0+19x60 1150+10x60 }
+      - { series: 'onceseen_camera_pictures_total{camera="moved", kind="unknown"}', values: 0+1x60 70+10x60 }
+      - { series: 'onceseen_camera_pictures_total{camera="blurred", kind="known"}', values: 0+20x121 }
+      - { series: 'onceseen_camera_sharpness_total{camera="blurred"}', values: 0+4x60 241+1x60 }
+      - { series: 'onceseen_camera_pictures_total{camera="dark", kind="known"}', values: 0+20x60 1200x60 }
+      - { series: 'onceseen_camera_pictures_total{camera="dark", kind="dark"}', values: 0x60 20+20x60 }
+      - { series: 'onceseen_camera_sharpness_total{camera="dark"}', values: 0+4x60 240x60 }
+      - { series: 'onceseen_camera_frozen_seconds{camera="frozen"}', values: 0x60 300+300x60 }
+      - { series: 'onceseen_camera_pictures_total{camera="well", kind="known"}', values: 0+15x121 }
+      - { series: 'onceseen_camera_pictures_total{camera="well", kind="unknown"}', values: 0+5x121 }
+      - { series: 'onceseen_camera_sharpness_total{camera="well"}', values: 0+1x121 }
+    alert_rule_test:
+      - { eval_time: 5h, alertname: OnceseenCameraDrifted, exp_alerts: [] }
+      - { eval_time: 5h, alertname: OnceseenCameraDark, exp_alerts: [] }
+      - { eval_time: 5h, alertname: OnceseenCameraFrozen, exp_alerts: [] }
+      - eval_time: 7h
+        alertname: OnceseenCameraDrifted
+        exp_alerts:
+          - exp_labels: { camera: moved, severity: warning }
+            exp_annotations:
+              summary: The pictures from moved have changed
+              runbook: docs/runbook.md#onceseencameradrifted
+          - exp_labels: { camera: blurred, severity: warning }
+            exp_annotations:
+              summary: The pictures from blurred have changed
+              runbook: docs/runbook.md#onceseencameradrifted
+      - eval_time: 7h
+        alertname: OnceseenCameraDark
+        exp_alerts:
+          - exp_labels: { camera: dark, severity: warning }
+            exp_annotations:
+              summary: dark has gone dark
+              runbook: docs/runbook.md#onceseencameradark
+      - eval_time: 7h
+        alertname: OnceseenCameraFrozen
+        exp_alerts:
+          - exp_labels: { camera: frozen, severity: warning }
+            exp_annotations:
+              summary: The picture from frozen has stopped
+              runbook: docs/runbook.md#onceseencamerafrozen
+
+  - name: Several models in one trainer and one node are each compared with their own
+    interval: 1m
+    input_series:
+      - { series: 'onceseen_model_version{instance="t", model="fruit"}', values: 3x20 }
+      - { series: 'onceseen_model_version{instance="t", model="bread"}', values: 9x20 }
+      - { series: 'onceseen_trainer_info{instance="t", model="fruit", home="f"}', values: 1x20 }
+      - { series: 'onceseen_trainer_info{instance="t", model="bread", home="b"}', values: 1x20 }
+      - { series: 'onceseen_model_version{instance="n", model="fruit"}', values: 3x20 }
+      - { series: 'onceseen_model_version{instance="n", model="bread"}', values: 8x20 }
+      - { series: 'onceseen_node_info{instance="n", model="fruit", home="f"}', values: 1x20 }
+      - { series: 'onceseen_node_info{instance="n", model="bread", home="b"}', values: 1x20 }
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: OnceseenNodeBehind
+        exp_alerts:
+          - exp_labels: { instance: n, model: bread, home: b, severity: warning }
+            exp_annotations:
+              summary: n still serves version 8
+              runbook: docs/runbook.md#onceseennodebehind

@@ -4,9 +4,9 @@ groups:
     rules:
       # A node is compared with its own trainer, so one Prometheus can watch several.
       - record: onceseen:trainer_version
-        expr: max by (home) (onceseen_model_version * on (job, instance) group_left (home) onceseen_trainer_info)
+        expr: max by (home) (onceseen_model_version * on (job, instance, model) group_left (home) onceseen_trainer_info)
       - record: onceseen:node_version
-        expr: onceseen_model_version * on (job, instance) group_left (home) onceseen_node_info
+        expr: onceseen_model_version * on (job, instance, model) group_left (home) onceseen_node_info
 
       - alert: OnceseenForgettingOverBudget
         # The margin is what chance could explain. An older trainer has none.
@@ -96,7 +96,7 @@ groups:
             or (onceseen:node_version unless on (home) max_over_time(onceseen:trainer_version[1d]))
               and on () (onceseen:trainer_version offset 5m > 0)
           )
-          unless on (job, instance) onceseen_model_pinned == 1
+          unless on (job, instance, model) onceseen_model_pinned == 1
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -144,3 +144,61 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} rejects {{ $value | humanizePercentage }} of its parts"
           runbook: docs/runbook.md#onceseenrejectratehigh
+
+      # Ten points below the week before, on at least 100 answers. By home, since a node may get few.
+      - alert: OnceseenLiveAccuracyFell
+        expr: |
+          sum by (model, home) (increase(onceseen_feedback_total{outcome="right"}[6h]))
+            / (sum by (model, home) (increase(onceseen_feedback_total[6h])) >= 100)
+          < -0.1 +
+          sum by (model, home) (increase(onceseen_feedback_total{outcome="right"}[7d] offset 6h))
+            / (sum by (model, home) (increase(onceseen_feedback_total[7d] offset 6h)) >= 100)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.model }} is right in only {{ $value | humanizePercentage }} of its answers"
+          runbook: docs/runbook.md#onceseenliveaccuracyfell
+
+      # Against the camera's own week: twenty points more unknowns, or a third less sharp.
+      - alert: OnceseenCameraDrifted
+        expr: |
+          (
+            sum without (kind) (increase(onceseen_camera_pictures_total{kind="unknown"}[2h]))
+              / sum without (kind) (increase(onceseen_camera_pictures_total{kind!="dark"}[2h]))
+            > 0.2 +
+            sum without (kind) (increase(onceseen_camera_pictures_total{kind="unknown"}[7d] offset 2h))
+              / sum without (kind) (increase(onceseen_camera_pictures_total{kind!="dark"}[7d] offset 2h))
+            or
+            increase(onceseen_camera_sharpness_total[2h])
+              / sum without (kind) (increase(onceseen_camera_pictures_total{kind!="dark"}[2h]))
+            < 0.67 *
+            increase(onceseen_camera_sharpness_total[7d] offset 2h)
+              / sum without (kind) (increase(onceseen_camera_pictures_total{kind!="dark"}[7d] offset 2h))
+          )
+          and sum without (kind) (increase(onceseen_camera_pictures_total{kind!="dark"}[2h])) >= 50
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The pictures from {{ $labels.camera }} have changed"
+          runbook: docs/runbook.md#onceseencameradrifted
+
+      # Unless it was dark at this time yesterday too, as a shop is at night.
+      - alert: OnceseenCameraDark
+        expr: |
+          sum without (kind) (increase(onceseen_camera_pictures_total{kind="dark"}[15m]))
+            / (sum without (kind) (increase(onceseen_camera_pictures_total[15m])) >= 5) > 0.9
+          unless
+          sum without (kind) (increase(onceseen_camera_pictures_total{kind="dark"}[1h] offset 1410m))
+            / sum without (kind) (increase(onceseen_camera_pictures_total[1h] offset 1410m)) > 0.25
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.camera }} has gone dark"
+          runbook: docs/runbook.md#onceseencameradark
+
+      - alert: OnceseenCameraFrozen
+        expr: onceseen_camera_frozen_seconds > 300
+        labels: { severity: warning }
+        annotations:
+          summary: "The picture from {{ $labels.camera }} has stopped"
+          runbook: docs/runbook.md#onceseencamerafrozen

@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections.abc import Collection
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock
 
@@ -16,6 +17,7 @@ from onceseen_protocol.models.providers import CPU
 from onceseen_protocol.models.runtime import Model
 from onceseen_protocol.models.signatures import PublicKey
 from onceseen_protocol.models.store import (
+    STABLE,
     FolderStore,
     Release,
     Store,
@@ -145,7 +147,8 @@ def _tidy(copy: FolderStore, versions: Collection[int], files: list[FileRef]) ->
         log.warning("Cannot delete %s yet. The next version tries again.", error.filename)
 
 
-def _wanted(store: Store, pin: int | None) -> Wanted:
-    if wanted := pin or read_pointer(store):
+def _wanted(store: Store, pin: int | Literal["stable"] | None) -> Wanted:
+    """Until a version is promoted, the stable one is the newest."""
+    if wanted := (read_pointer(store, STABLE) if pin == "stable" else pin) or read_pointer(store):
         return wanted
     raise NoModelError(f"There is no model in {store.location}.")

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from onceseen_protocol.images.views import View
 from onceseen_protocol.models import providers
 from onceseen_protocol.models.loading import model_of
 from onceseen_protocol.models.manifest import Manifest
-from onceseen_protocol.models.runtime import Floats, Model, OnnxEncoder
+from onceseen_protocol.models.runtime import Floats, Model, OnnxEncoder, shared_encoder
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
 
@@ -68,13 +68,13 @@ class Loader:
             path = fetch(file)
             try:
                 tuning = self._tensorrt(manifest) if provider == providers.TENSORRT else {}
-                encoder = OnnxEncoder(path, self._threads, provider, tuning)
-                return _tried(with_encoder(encoder), file)
+                load = partial(OnnxEncoder, path, self._threads, provider, tuning)
+                return _tried(with_encoder(shared_encoder(load, file.sha256, provider)), file)
             except OnceseenError as error:
                 _pass_over(provider, error)
         file = only or manifest.encoder.cpu_file
-        encoder = OnnxEncoder(fetch(file), self._threads, is_large=manifest.task == "objects")
-        return _tried(with_encoder(encoder), file)
+        load = partial(OnnxEncoder, fetch(file), self._threads, is_large=manifest.task == "objects")
+        return _tried(with_encoder(shared_encoder(load, file.sha256, self._threads)), file)
 
     def _tensorrt(self, manifest: Manifest) -> dict[str, object]:
         """TensorRT's own key leaves out the weights, so it would serve an old encoder's engine."""

@@ -1,8 +1,9 @@
-"""An edge node's Prometheus metrics."""
+"""The Prometheus metrics of one model on a node."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
+from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -16,24 +17,28 @@ _SECONDS = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10)
 _CONFIDENCES = (0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
 
 
-class EdgeMetrics(Collector):
+def counter(
+    registry: CollectorRegistry, name: str, meaning: str, **labels: Sequence[object]
+) -> Counter:
+    """Given each label's values. A series that starts at 0 lets rate() see its first event."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    made = Counter(f"onceseen_{name}", meaning, list(labels), registry=registry)
+    for values in product(*labels.values()):
+        made.labels(*values)
+    return made
+
+
+class ModelMetrics(Collector):
     def __init__(self, poller: Poller) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._poller = poller
         self._release = version("onceseen")
         self.registry = CollectorRegistry()
         self.registry.register(self)
-        self._predictions = Counter(
-            "onceseen_predictions", "Images classified.", ["verdict"], registry=self.registry
+        self._predictions = counter(
+            self.registry, "predictions", "Images classified.", verdict=["known", "unknown"]
         )
-        self._parts = Counter(
-            "onceseen_inspected_parts", "Parts inspected.", ["verdict"], registry=self.registry
-        )
-        self.refusals = Counter(
-            "onceseen_refused_requests", "Requests refused.", ["code"], registry=self.registry
-        )
-        self.captures = Counter(
-            "onceseen_captures", "Unknown or doubtful images.", ["outcome"], registry=self.registry
+        self._parts = counter(
+            self.registry, "inspected_parts", "Parts inspected.", verdict=["good", "flawed"]
         )
         self._duration = Histogram(
             "onceseen_prediction_duration_seconds",
@@ -47,15 +52,6 @@ class EdgeMetrics(Collector):
             buckets=_CONFIDENCES,
             registry=self.registry,
         )
-        # A series that starts at 0 lets rate() see its first event.
-        for verdict in ("known", "unknown"):
-            self._predictions.labels(verdict)
-        for verdict in ("good", "flawed"):
-            self._parts.labels(verdict)
-        for outcome in ("sent", "similar", "over_rate", "dropped"):
-            self.captures.labels(outcome)
-        for code in (400, 404, 408, 413, 415, 503):
-            self.refusals.labels(code)
 
     def count(self, prediction: Prediction, seconds: float) -> None:
         self._duration.observe(seconds)

@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from fastapi import Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from onceseen_protocol.images import MAX_IMAGE_BYTES
@@ -16,10 +18,23 @@ MAX_WAITING_BYTES = 100_000_000
 UPLOAD_SECONDS = 60
 
 
+class Error(BaseModel):
+    """What every server answers when it refuses."""
+
+    error: str
+
+
 class Refusal(Exception):
     def __init__(self, reason: str, code: int = 400) -> None:
         super().__init__(reason)
         self.code = code
+
+    @property
+    def response(self) -> JSONResponse:
+        headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(self.code)
+        # A name that is quoted back may not be text that JSON can carry.
+        reason = str(self).encode(errors="replace").decode()
+        return JSONResponse({"error": reason}, self.code, headers)
 
 
 def busy() -> Refusal:

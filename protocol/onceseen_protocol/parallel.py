@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -29,7 +30,7 @@ def map_in_threads(
 def in_background(work: Callable[[threading.Event], None], patience: float) -> Iterator[None]:
     """The event tells the work to end, and `patience` is how many seconds that is waited for."""
     stop = threading.Event()
-    thread = threading.Thread(target=work, args=[stop], daemon=True)
+    thread = threading.Thread(target=copy_context().run, args=[work, stop], daemon=True)
     thread.start()
     try:
         yield

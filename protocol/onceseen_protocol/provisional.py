@@ -13,6 +13,7 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import make_folder
 from onceseen_protocol.streams import parse_location
 from onceseen_protocol.streams.folder import FILE_NAME, FolderStream
+from onceseen_protocol.trainer_client import is_trainer
 
 # The maker's mark. Whoever else comes to the folder deletes it, and so the folder stays.
 _MARK = ".provisional-"
@@ -56,7 +57,9 @@ def provisional(
 
 
 def provisional_stream(location: str | Path) -> AbstractContextManager[None]:
-    """Does nothing for a topic."""
+    """Does nothing for a topic or a trainer."""
+    if is_trainer(str(location)):
+        return nullcontext()
     folder = parse_location(location) if isinstance(location, str) else location
     if not isinstance(folder, Path):
         return nullcontext()

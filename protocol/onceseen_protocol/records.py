@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from onceseen_protocol.boxes import Box, boxes_as_json, parse_boxes
 from onceseen_protocol.errors import BadRecordError, first_problem
-from onceseen_protocol.text import MAX_NAME_LENGTH, clean_name
+from onceseen_protocol.text import MAX_NAME_LENGTH, clean_name, plain_name
 
 Split = Literal["train", "eval"]
 
@@ -47,6 +47,16 @@ class Record:
         name = self.header("batch")
         return clean_name(name, "batch name") if name else None
 
+    def with_header(self, name: str, text: str | None) -> "Record":
+        more = ((name, text.encode(errors="replace")),) if text else ()
+        return replace(self, headers=self.headers + more)
+
+    def feedback_camera(self) -> str | None:
+        """None unless it is feedback."""
+        if (self.header("feedback") or "").strip().lower() != "true":
+            return None
+        return plain_name(self.header("camera") or "")[:MAX_NAME_LENGTH] or "unknown"
+
 
 @dataclass(frozen=True)
 class LabelledImage:
@@ -66,6 +76,13 @@ class LabelledImage:
     skipped_boxes: tuple[str, ...] = ()
     # Why none could be read. A home that needs only the label takes the image all the same.
     bad_boxes: str | None = None
+    # For feedback, the camera whose answer it corrects.
+    feedback_on: str | None = None
+
+    @property
+    def can_measure(self) -> bool:
+        """Feedback is no fair sample, since it is what the model got wrong."""
+        return not (self.video or self.feedback_on)
 
     def to_record(self) -> Record:
         fields = {
@@ -76,6 +93,8 @@ class LabelledImage:
             "video": self.video and self.video[-MAX_NAME_LENGTH:],
             "correct": "true" * self.correct,
             "boxes": None if self.boxes is None else boxes_as_json(self.boxes),
+            "feedback": self.feedback_on and "true",
+            "camera": self.feedback_on,
         }
         headers = tuple((k, text.encode(errors="replace")) for k, text in fields.items() if text)
         return Record(self.data, headers, self.batch.encode() if self.batch else None)
@@ -109,6 +128,7 @@ def parse_record(record: Record) -> LabelledImage | Seal:
         source and source[-MAX_NAME_LENGTH:],
         record.header("video"),
         _is_true(record.header("correct") or "false"),
+        feedback_on=record.feedback_camera(),
     )
     try:
         text = record.header("boxes")

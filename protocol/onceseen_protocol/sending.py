@@ -88,7 +88,8 @@ def send_batches(
 ) -> SendReport:
     report = SendReport()
     for images in batches:
-        writer.write(_records(images, settings, has_pixel_range, report))
+        records = _records(images, settings, has_pixel_range, report)
+        writer.write(record.with_header("model", settings.model) for record in records)
     if not report.images:
         reasons = "; ".join(by_reason(report.skipped)[:3])
         raise OnceseenError(f"Nothing was sent, because no image could be read. {reasons}.")

@@ -1,27 +1,29 @@
 """Running an HTTP app beside the work that a process does."""
 
 import asyncio
-import hmac
 import ipaddress
 import re
 import socket
 import ssl
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 
 import uvicorn
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
-from pydantic import SecretStr
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from onceseen_protocol.access import ANYONE, Access, authorize, no_token
+from onceseen_protocol.bodies import Refusal
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import Settings
+from onceseen_protocol.tokens import Grant
 
 # Supervisors' probes carry no token, and nor does a browser that opens the documentation.
 _OPEN_PATHS = r"/v2/health/(live|ready)|/openapi\.json|/docs(/assets/[\w.-]+)?"
@@ -30,9 +32,12 @@ _MAX_CONNECTIONS = 512
 _IDLE_SECONDS = 75
 
 
-def add_common_routes(app: FastAPI, registry: CollectorRegistry) -> None:
+def add_common_routes(
+    app: FastAPI, registry: CollectorRegistry, models: Callable[[], Iterable[str]]
+) -> None:
     @app.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
-    def metrics() -> Response:
+    def metrics(request: Request) -> Response:
+        authorize(request, "read", *models())
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v2/health/live", summary="Whether the server runs")
@@ -46,9 +51,9 @@ def serving(
 ) -> Iterator[str]:
     """Serves from a background thread, and yields the URL. Port 0 picks a free one.
     `self_guarding` is a pattern of paths that the app checks the token for."""
-    host, token = settings.host, settings.token
+    host = settings.host
     is_open = re.compile("|".join(filter(None, [_OPEN_PATHS, self_guarding])))
-    config = _config(_guarded(app, token, is_open) if token else app, settings)
+    config = _config(_guarded(app, settings, is_open), settings)
     port = default_port if settings.port is None else settings.port
     with closing(_bound(host, port)) as listener:
         _check_exposure(listener, settings)
@@ -92,12 +97,13 @@ def check_listening(settings: Settings) -> None:
 def _check_exposure(listener: socket.socket, settings: Settings) -> None:
     if ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
         return
-    if not (settings.token or settings.allow_anonymous):
+    has_tokens = settings.token or Access(settings).has_tokens()
+    if not (has_tokens or settings.allow_anonymous):
         raise OnceseenError(
             f"Other machines can reach {settings.host}. Set ONCESEEN_TOKEN to a secret that "
             "clients must send, or give --allow-anonymous."
         )
-    if settings.token and not settings.tls_cert_file:
+    if has_tokens and not settings.tls_cert_file:
         log.warning("Without tls_cert_file, the token crosses the network unencrypted.")
 
 
@@ -147,21 +153,24 @@ def _config(app: ASGIApp, settings: Settings) -> uvicorn.Config:
     return config
 
 
-def bears(scope: Scope, token: SecretStr) -> bool:
-    scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-    expected = token.get_secret_value().encode()
-    return bool(scheme.lower() == b"bearer" and hmac.compare_digest(given, expected))
+def _guarded(app: ASGIApp, settings: Settings, is_open: re.Pattern[str]) -> ASGIApp:
+    """It only finds out who asks. Each route checks the scope that it needs."""
+    access = Access(settings)
 
-
-def _guarded(app: ASGIApp, token: SecretStr, is_open: re.Pattern[str]) -> ASGIApp:
-    refusal = JSONResponse(
-        {"error": "send this server's token in the header 'Authorization: Bearer TOKEN'"},
-        401,
-        {"WWW-Authenticate": "Bearer"},
-    )
+    def grant_of(request: HTTPConnection) -> Grant:
+        if not (settings.token or (access.has_tokens() and not settings.allow_anonymous)):
+            return ANYONE
+        if grant := access.identify(request, settings.token, "token"):
+            return grant
+        raise no_token()
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        allowed = scope["type"] == "lifespan" or is_open.fullmatch(scope["path"])
-        await (app if allowed or bears(scope, token) else refusal)(scope, receive, send)
+        if scope["type"] != "lifespan" and not is_open.fullmatch(scope["path"]):
+            request = HTTPConnection(scope)
+            try:
+                request.state.grant = grant_of(request)
+            except Refusal as refusal:
+                return await refusal.response(scope, receive, send)
+        return await app(scope, receive, send)
 
     return guard

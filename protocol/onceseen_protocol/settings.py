@@ -1,6 +1,8 @@
 """The settings of producers and nodes, by the part that reads them. A trainer adds its own."""
 
+import os
 import re
+import socket
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,9 +18,14 @@ from pydantic import (
 )
 
 from onceseen_protocol.cores import usable_cores
+from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import Crop, PixelRange
 
 MAX_COUNT = 10**9
+# The name of a model that was given none.
+ONLY_MODEL = "onceseen"
+# A model's name is also a folder's, and part of an address.
+MODEL_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,62}", re.A)
 
 Folder = Annotated[Path, AfterValidator(Path.expanduser)]
 File = Annotated[FilePath, BeforeValidator(lambda path: Path(str(path)).expanduser())]
@@ -70,6 +77,35 @@ def checked_region(name: str) -> str:
     return name
 
 
+def checked_model_name(name: str) -> str:
+    if not MODEL_NAME.fullmatch(name):
+        raise ValueError("a model's name is up to 63 letters, digits, - and _, such as shop-7")
+    return name
+
+
+def _by_name(given: object) -> object:
+    """Several stores are each NAME=STORE, in a list or with spaces between."""
+    is_text = isinstance(given, str) and not os.path.exists(given)  # noqa: PTH110 (it never raises)
+    words = re.split(rf"[\s,]+(?={MODEL_NAME.pattern}=)", str(given)) if is_text else given
+    if isinstance(given, dict):
+        words = [f"{name}={store}" for name, store in given.items()]
+    if not isinstance(words, list | tuple):
+        return given
+    pairs = [str(word).partition("=")[::2] for word in words]
+    if len(pairs) == 1 and not (pairs[0][1] and MODEL_NAME.fullmatch(pairs[0][0])):
+        return words[0]
+    if not (pairs and all(store for _, store in pairs)) or len(dict(pairs)) < len(pairs):
+        raise ValueError("give each store a name of its own, as in bakery=STORE fruit=STORE")
+    return {checked_model_name(name): store for name, store in pairs}
+
+
+def _as_pin(given: object) -> object:
+    if given is None or str(given).isdecimal() or str(given).lower() == "stable":
+        return given and str(given).lower()
+    raise ValueError("give a version's number, or stable")
+
+
+ModelName = Annotated[str, AfterValidator(checked_model_name)]
 S3Key = Annotated[
     SecretStr, AfterValidator(lambda key: SecretStr(checked_word(key.get_secret_value().strip())))
 ]
@@ -95,6 +131,7 @@ class ServerSettings(SettingsGroup):
     host: str = "127.0.0.1"
     port: int | None = Field(default=None, ge=0, le=65535)
     token: Token | None = None
+    tokens_file: Folder | None = None
     allow_anonymous: bool = False
     tls_cert_file: File | None = None
     tls_key_file: File | None = None
@@ -102,6 +139,8 @@ class ServerSettings(SettingsGroup):
 
 class StreamSettings(SettingsGroup):
     stream: str | None = None
+    model: ModelName | None = None
+    trainer_token: Token | None = None
     max_record_bytes: int = Field(default=1_000_000, ge=10_000, le=64_000_000)
     kafka_timeout_seconds: Seconds = 10
     kafka_retention_hours: float = Field(default=168, ge=0.01, le=10**6)
@@ -119,7 +158,7 @@ class StreamSettings(SettingsGroup):
 
 class StoreSettings(SettingsGroup):
     home: Folder = Path("onceseen-home")
-    models: str | None = None
+    models: Annotated[str | dict[str, str] | None, BeforeValidator(_by_name)] = None
     models_token: Token | None = None
     models_ca_file: File | None = None
     # obstore panics on any other form.
@@ -129,17 +168,19 @@ class StoreSettings(SettingsGroup):
     s3_secret_key: S3Key | None = None
     s3_instance_role: bool = False
 
-    @property
-    def store(self) -> str:
-        return self.models or str(self.home / "models")
-
 
 class NodeSettings(SettingsGroup):
     poll_seconds: Seconds = 1
-    pin_version: Count | None = None
+    pin_version: Annotated[Count | Literal["stable"] | None, BeforeValidator(_as_pin)] = None
     public_key_file: File | None = None
     max_waiting_requests: Count = 64
     camera: SecretStr | None = None
+    camera_name: str = Field(default_factory=socket.gethostname, min_length=1)
+    events: SecretStr | None = None
+    mqtt_ca_file: File | None = None
+    feedback: str | None = None
+    feedback_seconds: Seconds = 120
+    corrections_per_minute: int = Field(default=20, ge=0, le=MAX_COUNT)
     region: Region | None = None
     fps: float = Field(default=5, ge=0.001, le=1000)
     line: Line | None = None
@@ -157,3 +198,16 @@ class UnknownsSettings(StreamSettings):
 
 class Settings(MachineSettings, ServerSettings, StoreSettings, NodeSettings, UnknownsSettings):
     """All that a node reads."""
+
+    @property
+    def store(self) -> str:
+        if not isinstance(stores := self.models, dict):
+            return stores or str(self.home / "models")
+        name = self.model or (next(iter(stores)) if len(stores) == 1 else "")
+        if name not in stores:
+            raise OnceseenError(f"Choose one of the models with --model: {', '.join(stores)}.")
+        return stores[name]
+
+    @property
+    def tokens_path(self) -> Path:
+        return self.tokens_file or self.home / "tokens.json"

@@ -127,9 +127,9 @@ def test_a_mistyped_tag_and_a_torn_photo_stop_no_caller(home):
     status = teach(home, records + digit_records(0, range(4)))
     assert (counts(status), status.records.unreadable) == ({"a": 1, "0": 4}, 1)
     assert len(predictions(ROOT, home, succeeds=False)) == 2
-    for command, route in {"serve": "predict", "train": "console/api/try"}.items():
+    for command, route in {"serve": "predict", "train": "v1/models/onceseen/predict"}.items():
         with server(command, "--home", home, log=Path("log")) as started:
             started.wait_for("Serving version|Waiting for images")
-            url, headers = f"{started.url}/{route}", {"X-Onceseen-Console": "1"}
-            answers = [httpx.post(url, content=data, headers=headers) for data in (good, torn)]
+            url = f"{started.url}/{route}"
+            answers = [httpx.post(url, content=data) for data in (good, torn)]
         assert (answers[0].json()["label"], answers[1].status_code) == ("a", 400)

@@ -50,6 +50,7 @@ def panel_queries(trainer, *dashboards):
     for name in dashboards:
         file = ROOT / "deploy" / "grafana" / "dashboards" / f"{name}.json"
         for panel in json.loads(file.read_text())["panels"]:
-            for target in panel["targets"]:
+            for target in panel.get("targets", ()):
                 query = target["expr"].replace("$trainer", trainer).replace("$node", ".*")
+                query = query.replace("$model", ".*")
                 yield query.replace("$__rate_interval", "5m")

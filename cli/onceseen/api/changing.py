@@ -1,24 +1,60 @@
 """The commands that change a home. Each returns once its work is published."""
 
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from typing import Any
 
 from pydantic import ValidationError
 
 from onceseen.api.arguments import Label, Location, class_name, paths_in, settings_from
+from onceseen.api.operating import operations_for, status_of
 from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.extras import require_trainer
 from onceseen_protocol.progress import log
 from onceseen_trainer.home.commands import Command
-from onceseen_trainer.service import operations
-from onceseen_trainer.service.status import Status, read_status
+from onceseen_trainer.service.rollout import live_tallies, proven_version
+from onceseen_trainer.service.status import Status
 
 
 def undo(
-    lesson: int, home: Location | None = None, *, label: Label | None = None, **given: Any
+    lesson: int | None = None,
+    home: Location | None = None,
+    *,
+    label: Label | None = None,
+    source: str | None = None,
+    **given: Any,
 ) -> Status:
-    """Takes out one lesson, or one class of it, and keeps all the others."""
-    return _change(home, given, "undo", lesson, name="" if label is None else class_name(label))
+    """Takes out one lesson, one class of it, or all from one source, and keeps all the others."""
+    name = "" if label is None else class_name(label)
+    return _change(home, given, "undo", lesson, name=name, source=source or "")
+
+
+def combine(
+    homes: Location | Iterable[Location], home: Location | None = None, **given: Any
+) -> Status:
+    """Makes `home` the sum of these homes, which may also be trainers' addresses."""
+    settings = settings_from(home=home, **given)
+    sources = [str(each) for each in ([homes] if isinstance(homes, str | PathLike) else homes)]
+    log.info("%s", operations_for(settings).combine(settings, sources))
+    return status_of(settings)
+
+
+def promote(
+    version: int | None = None,
+    home: Location | None = None,
+    *,
+    prometheus: str | None = None,
+    **given: Any,
+) -> Status:
+    """Gives a version to the nodes that are pinned to stable. With `prometheus`, it does so only if
+    the version's live accuracy holds."""
+    if prometheus:
+        status = status_of(settings := settings_from(home=home, **given))
+        tallies = live_tallies(prometheus, status.home_id, settings)
+        version, reason = proven_version(status, tallies, version)
+        log.info("%s", reason)
+        if not version:
+            return status
+    return _change(home, given, "promote", version)
 
 
 def relabel(
@@ -40,17 +76,17 @@ def unlearn(
 ) -> Status:
     """Takes these photos out of the model. With `purge`, the earlier versions are deleted."""
     settings = settings_from(home=home, **given)
-    require_trainer()
-    log.info("%s", operations.unlearn(settings, paths_in(paths), purge))
-    return read_status(settings.home)
+    log.info("%s", operations_for(settings).unlearn(settings, paths_in(paths), purge))
+    return status_of(settings)
 
 
 def upgrade(
     photos: Location | Iterable[Location], home: Location | None = None, **given: Any
 ) -> Status:
     """Moves the home to the `preset` or the `encoder` that is given. The photos need no labels."""
-    operations.upgrade(settings := settings_from(home=home, **given), paths_in(photos))
-    return read_status(settings.home)
+    settings = settings_from(home=home, **given)
+    operations_for(settings).upgrade(settings, paths_in(photos))
+    return status_of(settings)
 
 
 def accept(batch: int | None = None, home: Location | None = None, **given: Any) -> Status:
@@ -131,12 +167,11 @@ def _change(
     **fields: object,
 ) -> Status:
     settings = settings_from(home=home, **given)
-    require_trainer()
     try:
         command = Command.model_validate(fields | {"action": action, "number": number})
     except ValidationError:
         raise OnceseenError(
             f"Name a lesson, a batch or a version by its id, and not by {number!r:.40}."
         ) from None
-    log.info("%s", operations.run(settings, command))
-    return read_status(settings.home)
+    log.info("%s", operations_for(settings).run(settings, command))
+    return status_of(settings)

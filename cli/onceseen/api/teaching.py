@@ -1,12 +1,14 @@
 """Teaching a home, and looking at what it knows."""
 
+from functools import partial
 from typing import Any
 
 from onceseen.api.arguments import Label, Location, reading, settings_from
+from onceseen.api.operating import operations_for, status_of
+from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.extras import require_trainer
 from onceseen_trainer.home.lessons import LessonStatus
 from onceseen_trainer.learners.catalogue import every_method
-from onceseen_trainer.service import operations
 from onceseen_trainer.service.status import Status, read_status
 
 
@@ -25,10 +27,13 @@ def learn(
 ) -> Status:
     """Learns a data set and publishes the model, with or without a running trainer."""
     settings = settings_from(home=home, **given)
-    kept, given_as = operations.learning_of(settings), (layout, class_level, label_column)
+    kept, given_as = (
+        operations_for(settings).learning_of(settings),
+        (layout, class_level, label_column),
+    )
     with reading(folder, label, split, *given_as, kept.task, kept.good) as data:
-        operations.learn(settings, data, classes_per_batch, correct)
-    return read_status(settings.home)
+        operations_for(settings).learn(settings, data, classes_per_batch, correct)
+    return status_of(settings)
 
 
 def train(
@@ -38,24 +43,30 @@ def train(
     once: bool = False,
     **given: Any,
 ) -> Status:
-    """Runs the trainer until it is interrupted or, with `once`, until the stream is drained."""
+    """Runs the trainer until it is interrupted or, with `once`, until the stream is drained.
+    With `homes`, it gives the status of `model`, or else of the first."""
     settings = settings_from(stream=stream, home=home, **given)
     require_trainer()
-    from onceseen_trainer.service import trainer
-    from onceseen_trainer.service.console.app import console_app
+    from onceseen_trainer.service.api.app import server_for
+    from onceseen_trainer.service.homes import models_of
 
-    trainer.train(settings, once, console_app)
-    return read_status(settings.home)
+    models, listens = models_of(settings), settings.port is not None or not once
+    models.run(once, partial(server_for, models) if listens else None)
+    if not (names := models.names()):
+        raise OnceseenError(f"{settings.homes} holds no home, and no record has named a model.")
+    chosen = next((name for name in names if name == settings.model), names[0])
+    return read_status(models.settings_of(chosen).home)
 
 
 def status(home: Location | None = None, **given: Any) -> Status:
     """A home's classes, accuracy and forgetting."""
-    return read_status(settings_from(home=home, **given).home)
+    return status_of(settings_from(home=home, **given))
 
 
 def lessons(home: Location | None = None, **given: Any) -> list[LessonStatus]:
     """The batches that a home's model is made of, the oldest first."""
-    return operations.lessons(settings_from(home=home, **given))
+    settings = settings_from(home=home, **given)
+    return operations_for(settings).lessons(settings)
 
 
 def methods() -> dict[str, str]:

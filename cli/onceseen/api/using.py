@@ -1,11 +1,11 @@
 """Taking the model to photos, to a camera or to another runtime."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from onceseen.api.arguments import Location, settings_from
+from onceseen.api.arguments import Label, Location, class_name, settings_from
 from onceseen_edge.follower import Follower, NoModelError
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.extras import require
@@ -22,10 +22,23 @@ class Predictor:
     def __init__(self, models: Location | None = None, **given: Any) -> None:
         self._follower = loaded_follower(settings_from(models=models, **given))
 
-    def predict(self, image: ImageSource, *, bgr: bool = False) -> Prediction:
-        """With `bgr`, an array is in OpenCV's order."""
+    def predict(
+        self,
+        image: ImageSource,
+        *,
+        bgr: bool = False,
+        top: int | None = None,
+        classes: Iterable[Label] | None = None,
+    ) -> Prediction:
+        """With `bgr`, an array is in OpenCV's order. `top` is how many candidates to give, and
+        `classes` are the only ones to choose from."""
         assert self._follower.model
-        return self._follower.model.predict(as_bytes(image, bgr))
+        names = (
+            None
+            if classes is None
+            else map(class_name, [classes] if isinstance(classes, str) else classes)
+        )
+        return self._follower.model.narrowed(top, names).predict(as_bytes(image, bgr))
 
     def refresh(self) -> bool:
         """Swaps in the store's newest version, and says whether there was one."""

@@ -2,11 +2,12 @@
 
 # Help lists the commands in this order.
 from onceseen.commands import live, using, checking, lessons, correcting, upgrading  # noqa: I001
-from onceseen.commands import offline, classes, inbox
+from onceseen.commands import chain, offline, classes, inbox, tokens
 from onceseen.commands.app import app
 
 __all__ = [
     "app",
+    "chain",
     "checking",
     "classes",
     "correcting",
@@ -14,6 +15,7 @@ __all__ = [
     "lessons",
     "live",
     "offline",
+    "tokens",
     "upgrading",
     "using",
 ]

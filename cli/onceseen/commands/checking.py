@@ -8,23 +8,23 @@ from rich.text import Text
 from typer import Exit, Option
 
 from onceseen import options
+from onceseen.api.operating import status_of
 from onceseen.commands.app import app, examples
 from onceseen.output.method_list import print_methods
 from onceseen.output.tables import print_status
 from onceseen.output.terminal import say, stdout
-from onceseen.settings import with_settings
+from onceseen.settings import HOME, with_settings
 from onceseen_protocol.text import counted, printable
 from onceseen_trainer.pipeline.settings import TrainerSettings
-from onceseen_trainer.service.status import read_status
 
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
 @app.command(epilog=examples("status", "status --home shop-7 --json"))
-@with_settings("home")
+@with_settings(*HOME)
 def status(settings: TrainerSettings, as_json: options.Json = False) -> None:
     """Show what a home has learned, and how much it has forgotten."""
-    found = read_status(settings.home)
+    found = status_of(settings)
     if as_json:
         print(json.dumps(found.model_dump(mode="json")))
     else:

@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from onceseen import options
+from onceseen.api.operating import status_of
 from onceseen.commands.app import app, examples
 from onceseen.commands.changing import change
 from onceseen.output.tables import print_confusions
-from onceseen.settings import with_settings
+from onceseen.settings import HOME, with_settings
 from onceseen_trainer.home.commands import Command
 from onceseen_trainer.pipeline.settings import TrainerSettings
-from onceseen_trainer.service.status import read_status
 
 classes = Typer(no_args_is_help=True, epilog=examples("classes list", "classes rename Kiwy Kiwi"))
 app.add_typer(
@@ -23,10 +23,10 @@ Class = Annotated[str, Argument(metavar="CLASS")]
 
 
 @classes.command("list", epilog=examples("classes list"))
-@with_settings("home")
+@with_settings(*HOME)
 def list_classes(settings: TrainerSettings, as_json: options.Json = False) -> None:
     """Show what each class is mistaken for, and which need more photos."""
-    status = read_status(settings.home)
+    status = status_of(settings)
     if as_json:
         print(json.dumps([known.model_dump(mode="json") for known in status.classes]))
     else:
@@ -34,7 +34,7 @@ def list_classes(settings: TrainerSettings, as_json: options.Json = False) -> No
 
 
 @classes.command(epilog=examples("classes rename Kiwy Kiwi"))
-@with_settings("home")
+@with_settings(*HOME)
 def rename(
     settings: TrainerSettings, name: Class, new: Annotated[str, Argument(metavar="NAME")]
 ) -> None:
@@ -43,7 +43,7 @@ def rename(
 
 
 @classes.command(epilog=examples("classes merge kiwifruit Kiwi"))
-@with_settings("home")
+@with_settings(*HOME)
 def merge(
     settings: TrainerSettings,
     name: Class,
@@ -54,7 +54,7 @@ def merge(
 
 
 @classes.command(epilog=examples("classes forget Kiwi", "classes forget Kiwi --purge"))
-@with_settings("home")
+@with_settings(*HOME)
 def forget(
     settings: TrainerSettings,
     name: Class,
@@ -69,7 +69,7 @@ def forget(
 @classes.command(
     "set", epilog=examples("classes set Kiwi sku=4030 price=0.45", "classes set Kiwi price=")
 )
-@with_settings("home")
+@with_settings(*HOME)
 def set_metadata(
     settings: TrainerSettings,
     name: Class,
@@ -82,7 +82,7 @@ def set_metadata(
 @classes.command(
     epilog=examples("classes alias Kiwi kiwifruit", "classes alias Kiwi Kiwy --remove")
 )
-@with_settings("home")
+@with_settings(*HOME)
 def alias(
     settings: TrainerSettings,
     name: Class,
@@ -94,14 +94,14 @@ def alias(
 
 
 @classes.command(epilog=examples("classes pause Asparagus"))
-@with_settings("home")
+@with_settings(*HOME)
 def pause(settings: TrainerSettings, name: Class) -> None:
     """Stop answering with a class, without forgetting it."""
     change(Command(action="pause", name=name), settings)
 
 
 @classes.command(epilog=examples("classes resume Asparagus"))
-@with_settings("home")
+@with_settings(*HOME)
 def resume(settings: TrainerSettings, name: Class) -> None:
     """Answer with a paused class again."""
     change(Command(action="resume", name=name), settings)

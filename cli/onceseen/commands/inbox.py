@@ -9,19 +9,17 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from onceseen import options
+from onceseen.api.operating import operations_for, status_of
 from onceseen.commands.app import app, examples
-from onceseen.commands.changing import exit_if_held, held_in
+from onceseen.commands.changing import exit_if_held
 from onceseen.output.tables import print_outcome
 from onceseen.output.terminal import print_table, say
-from onceseen.settings import with_settings
+from onceseen.settings import HOME, with_settings
 from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.extras import require_trainer
 from onceseen_protocol.files import write_atomically
 from onceseen_protocol.text import counted
 from onceseen_trainer.home import inbox
 from onceseen_trainer.pipeline.settings import TrainerSettings
-from onceseen_trainer.service import operations
-from onceseen_trainer.service.status import read_status
 
 commands = Typer(no_args_is_help=True, epilog=examples("inbox list", "inbox name 12 Mango"))
 app.add_typer(commands, name="inbox", help="Name or dismiss what nodes did not know.")
@@ -41,10 +39,10 @@ Without = Annotated[
 
 
 @commands.command("list", epilog=examples("inbox list", "inbox list --json"))
-@with_settings("home")
+@with_settings(*HOME)
 def list_groups(settings: TrainerSettings, as_json: options.Json = False) -> None:
     """Show the groups. Number 0 is the photos that are in none."""
-    groups = operations.groups(settings)
+    groups = operations_for(settings).groups(settings)
     if as_json:
         print(json.dumps([group.model_dump(mode="json") for group in groups]))
     elif groups:
@@ -54,21 +52,21 @@ def list_groups(settings: TrainerSettings, as_json: options.Json = False) -> Non
 
 
 @commands.command(epilog=examples("inbox save 12 --out look/"))
-@with_settings("home")
+@with_settings(*HOME)
 def save(
     settings: TrainerSettings,
     group: Group,
     out: Annotated[Path, Option(metavar="FOLDER", help="Where to put them.")],
 ) -> None:
     """Copy a group's photos to a folder, to look at them and delete the strays."""
-    members = _members(group, None, operations.groups(settings))
-    for number, image in operations.sighting_images(settings, members).items():
+    members = _members(group, None, operations_for(settings).groups(settings))
+    for number, image in operations_for(settings).sighting_images(settings, members).items():
         write_atomically(out / f"{_SAVED}{number}.jpg", [image])
     say(f"Saved {counted(len(members), 'photo')} in {out}. These copies do not expire.")
 
 
 @commands.command(epilog=examples("inbox name 12 Mango", "inbox name look/ Mango"))
-@with_settings("home")
+@with_settings(*HOME)
 def name(
     settings: TrainerSettings,
     group: Group,
@@ -80,10 +78,10 @@ def name(
 
 
 @commands.command(epilog=examples("inbox confirm 12"))
-@with_settings("home")
+@with_settings(*HOME)
 def confirm(settings: TrainerSettings, group: Group, without: Without = None) -> None:
     """Learn a group as the class that a newer version takes it for."""
-    groups = operations.groups(settings)
+    groups = operations_for(settings).groups(settings)
     members = _members(group, without, groups)
     label, *others = {g.suggestion for g in groups if set(members) & {*g.sightings}} or [None]
     if others or not label:
@@ -94,18 +92,17 @@ def confirm(settings: TrainerSettings, group: Group, without: Without = None) ->
 def _teach(
     settings: TrainerSettings, choose: Callable[[list[inbox.Group]], list[int]], label: str
 ) -> None:
-    require_trainer()
-    before = held_in(settings)
-    say(operations.decide(settings, choose, label))
-    print_outcome(status := read_status(settings.home))
+    before = operations_for(settings).held(settings)
+    say(operations_for(settings).decide(settings, choose, label))
+    print_outcome(status := status_of(settings))
     exit_if_held(status, before)
 
 
 @commands.command(epilog=examples("inbox dismiss 12"))
-@with_settings("home")
+@with_settings(*HOME)
 def dismiss(settings: TrainerSettings, group: Group, without: Without = None) -> None:
     """Delete a group's photos."""
-    say(operations.decide(settings, partial(_members, group, without), None))
+    say(operations_for(settings).decide(settings, partial(_members, group, without), None))
 
 
 def _members(group: str, without: list[int] | None, groups: list[inbox.Group]) -> list[int]:

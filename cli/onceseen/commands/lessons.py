@@ -7,19 +7,17 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from onceseen import options
+from onceseen.api.operating import operations_for, status_of
 from onceseen.commands.app import app, examples
 from onceseen.commands.changing import change
 from onceseen.output.lessons import print_lessons
 from onceseen.output.tables import print_outcome
 from onceseen.output.terminal import say
-from onceseen.settings import with_settings
-from onceseen_protocol.extras import require_trainer
+from onceseen.settings import HOME, with_settings
 from onceseen_protocol.settings import MAX_COUNT
 from onceseen_trainer.home.commands import Command
 from onceseen_trainer.pipeline.edits.names import typed_name
 from onceseen_trainer.pipeline.settings import TrainerSettings
-from onceseen_trainer.service import operations
-from onceseen_trainer.service.status import read_status
 
 lessons = Typer(no_args_is_help=True, epilog=examples("lessons list", "lessons undo 7"))
 app.add_typer(lessons, name="lessons", help="List, undo or relabel the batches that were learned.")
@@ -30,21 +28,36 @@ Lesson = Annotated[
 
 
 @lessons.command("list", epilog=examples("lessons list", "lessons list --json"))
-@with_settings("home")
+@with_settings(*HOME)
 def list_lessons(settings: TrainerSettings, as_json: options.Json = False) -> None:
     """Show each batch that the model is made of."""
-    found = operations.lessons(settings)
+    found = operations_for(settings).lessons(settings)
     if as_json:
         print(json.dumps([lesson.model_dump(mode="json") for lesson in found]))
     else:
         print_lessons(found)
 
 
-@lessons.command(epilog=examples("lessons undo 7", "lessons undo 7 --class Kiwi"))
-@with_settings("home")
+@lessons.command(
+    epilog=examples(
+        "lessons undo 7", "lessons undo 7 --class Kiwi", "lessons undo --source feedback:till-3"
+    )
+)
+@with_settings(*HOME)
 def undo(
     settings: TrainerSettings,
-    lesson: Lesson,
+    lesson: Annotated[
+        int | None,
+        Argument(metavar="ID", min=1, max=MAX_COUNT, help="From 'onceseen lessons list'."),
+    ] = None,
+    source: Annotated[
+        str | None,
+        Option(
+            "--source",
+            metavar="SOURCE",
+            help="In place of ID, all from a source, an author or a site.",
+        ),
+    ] = None,
     name: Annotated[
         str | None, Option("--class", metavar="NAME", help="Only its photos of this class.")
     ] = None,
@@ -52,13 +65,13 @@ def undo(
     """Take out one lesson, and keep all the later ones."""
     # An empty name must not stand for the whole lesson.
     only = "" if name is None else typed_name(name)
-    change(Command(action="undo", number=lesson, name=only), settings)
+    change(Command(action="undo", number=lesson, name=only, source=source or ""), settings)
 
 
 @lessons.command(
     epilog=examples("lessons relabel 7 Lime=Kiwi", "lessons relabel 7 Lime=Kiwi Kiwi=Lime")
 )
-@with_settings("home")
+@with_settings(*HOME)
 def relabel(
     settings: TrainerSettings,
     lesson: Lesson,
@@ -66,14 +79,17 @@ def relabel(
 ) -> None:
     """Move one lesson's photos to other classes."""
     own = [
-        name for each in operations.lessons(settings) if each.id == lesson for name in each.classes
+        name
+        for each in operations_for(settings).lessons(settings)
+        if each.id == lesson
+        for name in each.classes
     ]
     labels = options.pairs_in(pairs, "Lime=Kiwi", own)
     change(Command(action="relabel", number=lesson, pairs=labels), settings)
 
 
 @app.command(epilog=examples("unlearn photos/Kiwi/7.jpg", "unlearn to-erase/ --purge"))
-@with_settings("home")
+@with_settings(*HOME)
 def unlearn(
     settings: TrainerSettings,
     paths: Annotated[
@@ -84,6 +100,5 @@ def unlearn(
     ] = False,
 ) -> None:
     """Take given photos out of the model."""
-    require_trainer()
-    say(operations.unlearn(settings, paths, purge))
-    print_outcome(read_status(settings.home))
+    say(operations_for(settings).unlearn(settings, paths, purge))
+    print_outcome(status_of(settings))

@@ -9,19 +9,19 @@ from typer import Argument, Option
 import onceseen
 from onceseen import options
 from onceseen.api.arguments import reading
+from onceseen.api.operating import operations_for, status_of
 from onceseen.api.sending import send_dataset
 from onceseen.commands.app import app, examples
-from onceseen.commands.changing import exit_if_held, held_in
+from onceseen.commands.changing import exit_if_held
 from onceseen.output.datasets import print_dataset
 from onceseen.output.logs import write_log_as
-from onceseen.output.tables import print_history
-from onceseen.output.terminal import stdout
-from onceseen.settings import LEARNING, with_settings
+from onceseen.output.tables import print_history, print_outcome
+from onceseen.output.terminal import say, stdout
+from onceseen.settings import HOME, LEARNING, with_settings
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.extras import require_trainer
 from onceseen_protocol.text import counted
 from onceseen_trainer.pipeline.settings import TrainerSettings
-from onceseen_trainer.service import operations
 from onceseen_trainer.service.status import Status, read_status
 
 
@@ -49,7 +49,7 @@ def demo(
         "learn parts/ --task flaws --good OK",
     )
 )
-@with_settings("home", "method", *LEARNING)
+@with_settings(*HOME, "method", *LEARNING)
 def learn(
     settings: TrainerSettings,
     folder: options.Data,
@@ -63,13 +63,16 @@ def learn(
     dry_run: options.DryRun = False,
 ) -> None:
     """Learn labelled photos and publish the model."""
-    kept, given_as = operations.learning_of(settings), (layout, class_level, label_column)
+    kept, given_as = (
+        operations_for(settings).learning_of(settings),
+        (layout, class_level, label_column),
+    )
     with reading(folder, label, split, *given_as, kept.task, kept.good) as data:
         if dry_run:
             return print_dataset(data)
-        before = held_in(settings)
-        operations.learn(settings, data, classes_per_batch, correct)
-    return _report(read_status(settings.home), before)
+        before = operations_for(settings).held(settings)
+        operations_for(settings).learn(settings, data, classes_per_batch, correct)
+    return _report(status_of(settings), before)
 
 
 @app.command(
@@ -78,12 +81,17 @@ def learn(
         "send new/ --label Kiwi --to onceseen-home/stream",
     )
 )
-@with_settings("task", "good")
+@with_settings("model", "task", "good")
 def send(
     settings: TrainerSettings,
     folder: options.Data,
     stream: Annotated[
-        str | None, Option("--to", metavar="STREAM", help="kafka://host:port/topic, or a folder.")
+        str | None,
+        Option(
+            "--to",
+            metavar="STREAM",
+            help="kafka://host:port/topic, a folder, or a trainer's address.",
+        ),
     ] = None,
     classes_per_batch: options.ClassesPerBatch = None,
     label: options.Label = None,
@@ -109,10 +117,22 @@ def send(
 
 
 @app.command(
-    epilog=examples("train --from kafka://localhost:9092/images", "train --from inbox/ --once")
+    epilog=examples(
+        "train --from kafka://localhost:9092/images",
+        "train --from inbox/ --once",
+        "train --homes shops/ --from kafka://localhost:9092/images",
+    )
 )
 @with_settings(
-    "home", "publish_to", "unknowns", "host", "allow_anonymous", "method", "log_format", *LEARNING
+    "home",
+    "homes",
+    "publish_to",
+    "unknowns",
+    "host",
+    "allow_anonymous",
+    "method",
+    "log_format",
+    *LEARNING,
 )
 def train(
     settings: TrainerSettings,
@@ -130,29 +150,63 @@ def train(
     ] = None,
     port: Annotated[
         int | None,
-        Option(metavar="N", help="For the console, models and /metrics.", show_default="8001"),
+        Option(
+            metavar="N", help="For the console, the API, models and /metrics.", show_default="8001"
+        ),
     ] = None,
 ) -> None:
     """Run the trainer: learn and publish each batch on a stream."""
     write_log_as(settings.log_format, long_running=not once)
     if metrics_file and not once:
         raise OnceseenError("--metrics-file needs --once. A running trainer answers /metrics.")
-    if once:
+    if once and settings.homes:
+        onceseen.train(once=True, config=settings)
+        statuses = {
+            p.parent.name: read_status(p.parent) for p in sorted(settings.homes.glob("*/home.db"))
+        }
+        for name, status in statuses.items():
+            say(f"{name}:")
+            print_outcome(status)
+        for status in statuses.values():
+            exit_if_held(status, set())
+    elif once:
         _report(onceseen.train(once=True, config=settings), set())
     else:
         with suppress(KeyboardInterrupt):
             onceseen.train(config=settings)
 
 
-@app.command(epilog=examples("serve", "serve --models http://trainer:8001 --pin-version 7"))
-@with_settings("models", "home", "unknowns", "host", "allow_anonymous", "device", "log_format")
+@app.command(
+    epilog=examples(
+        "serve",
+        "serve --models http://trainer:8001 --pin-version stable",
+        "serve --models fruit=STORE bakery=STORE",
+    )
+)
+@with_settings(
+    "home", "model", "unknowns", "feedback", "host", "allow_anonymous", "device", "log_format"
+)
 def serve(
     settings: TrainerSettings,
+    more_models: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+    models: Annotated[
+        list[str] | None,
+        Option(
+            metavar="STORE|NAME=STORE...",
+            help="A folder, http(s)://... or s3://...",
+            show_default="HOME/models",
+        ),
+    ] = None,
     port: Annotated[
         int | None, Option(metavar="N", help="For /predict and /metrics.", show_default="8000")
     ] = None,
     pin_version: Annotated[
-        int | None, Option(metavar="N", help="Serve this version.", show_default="the newest")
+        str | None,
+        Option(
+            metavar="N|stable",
+            help="Serve this version, or the one last promoted.",
+            show_default="the newest",
+        ),
     ] = None,
 ) -> None:
     """Run an edge node: answer POST /predict with the newest model."""

@@ -87,7 +87,7 @@ def record(
         "replay cifar100 --base 50 --tasks 10 --seed 1,2,3 --out results/",
     )
 )
-@with_settings(*LEARNING)
+@with_settings("model", *LEARNING)
 def replay(
     settings: TrainerSettings,
     source: Annotated[

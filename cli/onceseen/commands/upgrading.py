@@ -5,20 +5,19 @@ from typing import Annotated
 
 from typer import Argument
 
+from onceseen.api.operating import operations_for, status_of
 from onceseen.commands.app import app, examples
-from onceseen.commands.changing import exit_if_held, held_in
+from onceseen.commands.changing import exit_if_held
 from onceseen.output.tables import print_comparison, print_outcome
-from onceseen.settings import with_settings
+from onceseen.settings import HOME, with_settings
 from onceseen_trainer.learners.settings import ENCODING
 from onceseen_trainer.pipeline.settings import TrainerSettings
-from onceseen_trainer.service import operations
-from onceseen_trainer.service.status import read_status
 
 
 @app.command(
     epilog=examples("upgrade site/ --preset best", "upgrade site/ eval/ --preset standard")
 )
-@with_settings("home", *ENCODING)
+@with_settings(*HOME, *ENCODING)
 def upgrade(
     settings: TrainerSettings,
     paths: Annotated[
@@ -30,8 +29,8 @@ def upgrade(
     ],
 ) -> None:
     """Move a home to another encoder, without the photos that taught it."""
-    before = held_in(settings)
-    if comparison := operations.upgrade(settings, paths).comparison:
+    before = operations_for(settings).held(settings)
+    if comparison := operations_for(settings).upgrade(settings, paths).comparison:
         print_comparison(comparison)
-    print_outcome(status := read_status(settings.home))
+    print_outcome(status := status_of(settings))
     exit_if_held(status, before)

@@ -43,7 +43,7 @@ def predict(
         "watch belt.mp4", "watch 0 --crop 0.25,0,0.75,1", "watch rtsp://user:password@camera/live"
     )
 )
-@with_settings("models", "home", "unknowns", "device", "log_format")
+@with_settings("models", "home", "model", "unknowns", "feedback", "device", "log_format")
 def watch(
     settings: TrainerSettings,
     camera: Annotated[
@@ -63,6 +63,13 @@ def watch(
     line: Annotated[
         str | None,
         Option(metavar="X,Y,X,Y", help="Count the objects that cross this line, as fractions."),
+    ] = None,
+    events: Annotated[
+        str | None,
+        Option(metavar="URL", help="Also publish to mqtt://host/topic or kafka://host:port/topic."),
+    ] = None,
+    camera_name: Annotated[
+        str | None, Option(metavar="NAME", help="In events and metrics.", show_default="the host's")
     ] = None,
     port: Annotated[
         int | None, Option(metavar="N", help="Also answer /metrics and /predict here.")

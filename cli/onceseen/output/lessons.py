@@ -19,10 +19,16 @@ def print_lessons(lessons: Sequence[LessonStatus]) -> None:
             say(f"In lesson {lesson.id}, {warning}.")
 
 
+def _source(lesson: LessonStatus) -> str:
+    """Its author says more than "local" does."""
+    source = lesson.author if lesson.source == "local" and lesson.author else lesson.source
+    return f"{source} at {lesson.site}" if lesson.site else source
+
+
 def _row(lesson: LessonStatus) -> list[str | int]:
     names = sorted(lesson.classes or lesson.eval_images, key=natural_key)
     return [
-        *(str(lesson.id), f"{lesson.learned_at.astimezone():%Y-%m-%d %H:%M}", lesson.source),
+        *(str(lesson.id), f"{lesson.learned_at.astimezone():%Y-%m-%d %H:%M}", _source(lesson)),
         ("" if lesson.classes else "eval: ") + a_few(names) if names else "background",
         sum((lesson.classes or lesson.eval_images).values()),
         f"{percent(lesson.accuracy_before)} to {percent(lesson.accuracy)}".removeprefix("- to "),

@@ -39,7 +39,9 @@ def print_status(status: Status) -> None:
         ([b.name, b.classes, *_figures(b)] for b in status.batches),
     )
     if len(status.restorable_versions) > 1:
-        marks = dict.fromkeys(status.kept_versions, " (kept)")
+        marks = dict.fromkeys(status.kept_versions, " (kept)") | {
+            status.stable_version or 0: " (stable)"
+        }
         versions = (f"{version}{marks.get(version, '')}" for version in status.restorable_versions)
         say(f"Versions to roll back to: {', '.join(versions)}.")
     _print_summary(status)
@@ -128,6 +130,8 @@ def _print_summary(status: Status) -> None:
         say(f"The home keeps {counted(status.kept_images, 'eval image')}, as the encoder moves.")
     if status.waiting_images:
         say(f"Waiting to be learned: {counted(status.waiting_images, 'image')}.")
+    if status.feedback_images:
+        say(f"Feedback that waits for its lesson: {counted(status.feedback_images, 'image')}.")
     if status.waiting_reason:
         say(status.waiting_reason)
     for names in status.similar_names:

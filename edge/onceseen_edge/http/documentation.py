@@ -2,17 +2,12 @@
 
 from typing import Any
 
-from pydantic import BaseModel
-
+from onceseen_edge.feedback import Given, Receipt
 from onceseen_edge.http.inference_protocol import JSON_LENGTH, MAX_IMAGES
+from onceseen_protocol.bodies import Error
 from onceseen_protocol.models.flaws import FlawPrediction
 from onceseen_protocol.models.objects import ScenePrediction
 from onceseen_protocol.models.runtime import Prediction
-
-
-class Error(BaseModel):
-    error: str
-
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     code: {"model": Error, "description": meaning}
@@ -23,17 +18,28 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
         503: "No model yet, or busy",
     }.items()
 }
-_FILE = {"type": "string", "format": "binary"}
+_TEXT = {"type": "string"}
+_FILE = _TEXT | {"format": "binary"}
 
 PREDICT: dict[str, Any] = {
     "summary": "Classify one image",
     "description": "The body is the image file, or a form with one file. The file may also be in "
-    "base64 or a data URL, alone or as a field of a form or of JSON.",
+    "base64 or a data URL, alone or as a field of a form or of JSON. The parameters may be "
+    "fields too.",
     "responses": {
         200: {"model": Prediction | ScenePrediction | FlawPrediction, "description": "The answer"},
         **_REFUSALS,
     },
     "openapi_extra": {
+        "parameters": [
+            {"name": name, "in": "query", "description": meaning, "schema": schema}
+            for name, meaning, schema in [
+                ("top", "How many candidates to give.", {"type": "integer"}),
+                ("classes", "The only classes to choose from.", {"type": "array", "items": _TEXT}),
+                ("camera", "What took the picture.", _TEXT),
+                ("model", "On a node with several.", _TEXT),
+            ]
+        ],
         "requestBody": {
             "required": True,
             "content": {
@@ -42,6 +48,22 @@ PREDICT: dict[str, Any] = {
                 },
                 "application/octet-stream": {"schema": _FILE},
             },
+        },
+    },
+}
+
+FEEDBACK: dict[str, Any] = {
+    "summary": "Say what a prediction should have been",
+    "responses": {
+        200: {"model": Receipt, "description": "It is counted"},
+        400: {"model": Error, "description": "Not valid"},
+        409: {"model": Error, "description": "Feedback is off, or another label was given before"},
+        410: {"model": Error, "description": "The id has expired"},
+    },
+    "openapi_extra": {
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": {"schema": Given.model_json_schema()}},
         }
     },
 }
@@ -49,9 +71,11 @@ PREDICT: dict[str, Any] = {
 _ONE_RED_PIXEL = {"name": "image", "datatype": "UINT8", "shape": [1, 1, 1, 3], "data": [255, 0, 0]}
 INFER: dict[str, Any] = {
     "summary": f"Classify up to {MAX_IMAGES} images, by the Open Inference Protocol",
-    "description": "The model is `onceseen`. Its input `image` is BYTES of shape [N], which are "
+    "description": "A model without a name is `onceseen`. "
+    "Its input `image` is BYTES of shape [N], which are "
     "image files (in JSON, as base64), or UINT8 of shape [N, height, width, 3]. Its outputs are "
-    "`label`, `confidence` and `unknown`, and on request `embedding`, `class_id` and `metadata`. "
+    "`label`, `confidence` and `unknown`, and on request `embedding`, `class_id`, `metadata`, "
+    "`id` and `top`. The request's parameters may give `top`, `classes` and `camera`. "
     "A model of objects adds `objects` and `counts`, as JSON. One of flaws adds `flawed`, "
     "`flaw_score` and `regions`, which is JSON, and on request `heat_map`. "
     "Neither has `embedding`. "

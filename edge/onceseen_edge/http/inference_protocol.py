@@ -11,23 +11,22 @@ from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from onceseen_edge.http.payloads import MAX_JSON_BYTES, as_file
-from onceseen_edge.workers import Answer
+from onceseen_edge.node import Answer
 from onceseen_protocol.bodies import Refusal
 from onceseen_protocol.boxes import Task
 from onceseen_protocol.errors import first_problem
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Model
 
-MODEL = "onceseen"
 JSON_LENGTH = "Inference-Header-Content-Length"
 MAX_IMAGES = 64
 _DATATYPES = {"label": "BYTES", "confidence": "FP32", "unknown": "BOOL", "embedding": "FP32"}
-_DATATYPES |= {"class_id": "BYTES", "metadata": "BYTES"}
+_DATATYPES |= {"class_id": "BYTES", "metadata": "BYTES", "id": "BYTES", "top": "BYTES"}
 _DATATYPES |= {"objects": "BYTES", "counts": "BYTES"}
 _DATATYPES |= {"flawed": "BOOL", "flaw_score": "FP32", "regions": "BYTES", "heat_map": "BYTES"}
-_AS_JSON = "metadata", "objects", "counts", "regions"
-_ON_REQUEST = "embedding", "class_id", "metadata", "heat_map"
-_OF_ANY_TASK = {"label", "confidence", "unknown", "class_id", "metadata"}
+_AS_JSON = "metadata", "top", "objects", "counts", "regions"
+_ON_REQUEST = "embedding", "class_id", "metadata", "id", "top", "heat_map"
+_OF_ANY_TASK = {"label", "confidence", "unknown", "class_id", "metadata", "id", "top"}
 _OF_TASK: dict[Task, set[str]] = {
     "classes": {"embedding"},
     "objects": {"objects", "counts"},
@@ -44,6 +43,9 @@ class Parameters(_Strict):
     binary_data: bool | None = None
     binary_data_output: bool = False
     classification: int = 0
+    top: Any = None
+    classes: Any = None
+    camera: Any = None
 
 
 class Input(_Strict):
@@ -65,6 +67,11 @@ class InferenceRequest(_Strict):
     inputs: list[Input] = Field(min_length=1, max_length=1)
     outputs: list[Output] | None = Field(default=None, max_length=len(_DATATYPES))
 
+    @property
+    def options(self) -> dict[str, object]:
+        given = self.parameters or Parameters()
+        return given.model_dump(include={"top", "classes", "camera"}, exclude_none=True)
+
 
 def _outputs_of(model: Model) -> dict[str, str]:
     offered = _OF_ANY_TASK | _OF_TASK[model.manifest.task]
@@ -82,8 +89,8 @@ def tensors(model: Model) -> dict[str, list[dict[str, object]]]:
     }
 
 
-def as_triton_config(metadata: dict[str, list[dict[str, object]]]) -> dict[str, object]:
-    config: dict[str, object] = {"name": MODEL, "platform": "onnxruntime_onnx", "max_batch_size": 0}
+def as_triton_config(name: str, metadata: dict[str, list[dict[str, object]]]) -> dict[str, object]:
+    config: dict[str, object] = {"name": name, "platform": "onnxruntime_onnx", "max_batch_size": 0}
     for side, listed in metadata.items():
         config[side.removesuffix("s")] = [
             {
@@ -202,7 +209,7 @@ def _output(answer: Answer, name: str) -> object:
     return "" if value is None else value
 
 
-def reply(request: InferenceRequest, answers: Sequence[Answer]) -> Response:
+def reply(request: InferenceRequest, model: str, answers: Sequence[Answer]) -> Response:
     outputs, blocks = [], []
     usual = (n for n in _DATATYPES if n not in _ON_REQUEST and hasattr(answers[0].prediction, n))
     for output in request.outputs or [Output(name=name) for name in usual]:
@@ -223,7 +230,7 @@ def reply(request: InferenceRequest, answers: Sequence[Answer]) -> Response:
         else:
             entry["data"] = array.ravel().tolist()
         outputs.append(entry)
-    message = {"model_name": MODEL, "model_version": str(answers[0].prediction.version)}
+    message = {"model_name": model, "model_version": str(answers[0].prediction.version)}
     head = json.dumps({**message, "id": request.id or "", "outputs": outputs}).encode()
     if not blocks:
         return Response(head, media_type="application/json")

@@ -4,11 +4,14 @@ import base64
 import json
 import math
 import re
-from typing import Any
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
 from python_multipart import create_form_parser
 
+from onceseen_edge.http.questions import OPTIONS, Options
 from onceseen_protocol.bodies import Refusal
 from onceseen_protocol.images.formats import format_of
 
@@ -23,16 +26,44 @@ _TEXT = re.compile(rb"[\t-\r -~]+")
 _SEND = "Send the file's bytes, as in curl --data-binary @photo.jpg, or the file in base64"
 
 
-def image_in(body: bytes, content_type: str) -> bytes:
+class Payload(NamedTuple):
+    image: bytes
+    options: Options
+
+
+def payload_of(body: bytes, content_type: str) -> Payload:
     if content_type.lower().startswith("multipart/"):
         return _in_form(body, content_type)
     if body[:100].lstrip().startswith((b"{", b"[", b'"')):
         return _in_json(body)
     if format_of(body) or not _is_text(body):
-        return body
+        return Payload(body, {})
     if _FIELD.match(body):
-        return _only([unquote_to_bytes(each.partition(b"=")[2]) for each in body.split(b"&", 99)])
-    return as_file(body)
+        pairs = [each.partition(b"=")[::2] for each in body.split(b"&", 99)]
+        others, _ = _apart([(name, unquote_to_bytes(value)) for name, value in pairs])
+        # In base64 a plus sign is itself, and in a name it is a space.
+        named = (pair for pair in pairs if _is_option(pair[0], unquote_to_bytes(pair[1])))
+        _, options = _apart([(k, unquote_to_bytes(v.replace(b"+", b" "))) for k, v in named])
+        return Payload(_only(others), options)
+    return Payload(as_file(body), {})
+
+
+def _is_option(name: bytes, value: bytes) -> bool:
+    """The image may be in a field of any name, such as `camera`."""
+    if name.decode(errors="replace") not in OPTIONS:
+        return False
+    with suppress(Refusal):
+        return _is_text(file := as_file(value)) or not format_of(file)
+    return True
+
+
+def _apart(fields: list[tuple[bytes, bytes]]) -> tuple[list[bytes], Options]:
+    """The fields that may hold the image, and the options."""
+    options = defaultdict(list)
+    for name, value in fields:
+        if _is_option(name, value):
+            options[name.decode()].append(value.decode(errors="replace"))
+    return [value for name, value in fields if not _is_option(name, value)], options
 
 
 def as_file(content: bytes) -> bytes:
@@ -66,18 +97,27 @@ def _described(text: bytes) -> str:
     return "text that is not valid base64"
 
 
-def _in_json(body: bytes) -> bytes:
+def _in_json(body: bytes) -> Payload:
     if len(body) > MAX_JSON_BYTES:
         raise Refusal(f"the JSON is over {MAX_JSON_BYTES // 10**6} MB. {_SEND}", 413)
     try:
         content = json.loads(body)
     except (ValueError, RecursionError):
         raise Refusal(f"not an image, but JSON that is not valid. {_SEND}") from None
-    values = content.values() if isinstance(content, dict) else [content]
-    texts = [value.encode(errors="replace") for value in values if isinstance(value, str)]
+    fields = content.items() if isinstance(content, dict) else [("", content)]
+    texts, options = _apart(
+        [
+            (
+                name.encode(errors="replace"),
+                (v if isinstance(v, str) else json.dumps(v)).encode(errors="replace"),
+            )
+            for name, v in fields
+            if isinstance(v, str) or (name in OPTIONS and v is not None)
+        ]
+    )
     if not texts:
         raise Refusal('the JSON has no image in it. Send {"image": "..."}, with the file in base64')
-    return _only(texts)
+    return Payload(_only(texts), options)
 
 
 def _only(fields: list[bytes]) -> bytes:
@@ -98,7 +138,7 @@ def _only(fields: list[bytes]) -> bytes:
     return images[0]
 
 
-def _in_form(body: bytes, content_type: str) -> bytes:
+def _in_form(body: bytes, content_type: str) -> Payload:
     """Starlette's own parser would put a large file on the disk."""
     files: list[Any] = []
     fields: list[Any] = []
@@ -117,9 +157,10 @@ def _in_form(body: bytes, content_type: str) -> bytes:
         raise Refusal(
             f"the form must have one file, and has {len(files)}: curl -F image=@photo.jpg"
         )
+    others, options = _apart([(field.field_name or b"", field.value or b"") for field in fields])
     if files:
-        return as_file(files[0].file_object.getvalue())
+        return Payload(as_file(files[0].file_object.getvalue()), options)
     try:
-        return _only([field.value or b"" for field in fields])
+        return Payload(_only(others), options)
     except Refusal as refusal:
         raise Refusal(f"{refusal}. In a form, that is curl -F image=@photo.jpg") from None

@@ -85,9 +85,10 @@ class Tracker:
                 way = "forward" if track.crossings.pop(0) > 0 else "back"
                 yield self._event(track, prediction, way) | {"event": "crossing", "direction": way}
 
-    def _event(self, track: _Track, prediction: Prediction, total: str) -> Event:
+    def _event(self, track: _Track, prediction: ScenePrediction, total: str) -> Event:
         self._totals[total][track.found.name] += 1
-        about = {"track": track.number, "version": prediction.version}
+        about: Event = {"track": track.number, "version": prediction.version}
+        about |= {"id": prediction.id, "object": prediction.objects.index(track.found)}
         return asdict(track.found) | about | {"counts": dict(self._totals[total])}
 
     def _matched(self, objects: list[FoundObject]) -> list[_Track]:

@@ -1,5 +1,6 @@
 """From a camera's frames to the moments at which the answer changes."""
 
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
@@ -7,9 +8,11 @@ from dataclasses import asdict, replace
 from datetime import datetime, timezone
 from statistics import fmean
 
-from onceseen_edge.follower import Follower
+from onceseen_edge.node import Question
+from onceseen_edge.served import served_by
 from onceseen_edge.service import running_node
 from onceseen_edge.video.camera import Camera
+from onceseen_edge.video.events import connector, publishing
 from onceseen_edge.video.tracking import Event, Tracker
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import Pixels
@@ -22,7 +25,11 @@ _STILL_WITHIN = 6
 
 
 def watch(address: str, settings: Settings) -> Iterator[dict[str, object]]:
-    camera, follower = Camera(address), Follower(settings)
+    served, *others = served_by(settings)
+    if others:
+        raise OnceseenError("A camera is watched with one model. Choose it with --model.")
+    connect, name = connector(settings), settings.camera_name
+    camera, follower = Camera(address), served.follower
     if camera.is_file:
         # A file has an end, so it does not wait for a model.
         follower.refresh()
@@ -34,7 +41,8 @@ def watch(address: str, settings: Settings) -> Iterator[dict[str, object]]:
     connection = 0
     last: tuple[Pixels, Prediction] | None = None
     with (
-        running_node(follower, settings, listens=settings.port is not None) as workers,
+        running_node([served], settings, listens=settings.port is not None) as node,
+        publishing(connect, node.events) as publish,
         closing(camera.frames(settings.fps)) as frames,
     ):
         log.info("Watching %s", camera.name)
@@ -54,10 +62,15 @@ def watch(address: str, settings: Settings) -> Iterator[dict[str, object]]:
             # A hairline changes no block, so the next part in a fixture may look like the last.
             is_still = is_still and model.manifest.task != "flaws"
             if not (last and is_still and last[1].version == model.manifest.version):
-                last = blocks, workers.classify(model, pixels).result().prediction
-            for event in reader.events(last[1]):
+                question = Question(served, model, None, time.perf_counter())
+                last = blocks, node.classify(question, pixels).result().prediction
+            served.live.look_at(name, pixels, last[1].unknown, is_video=True)
+            for change in reader.events(last[1]):
+                if node.feedback:
+                    node.feedback.hold(served, model, last[1], name, pixels)
                 now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
-                yield {"time": now, "seconds": frame.seconds, **event}
+                publish(event := {"time": now, "seconds": frame.seconds, "camera": name, **change})
+                yield event
     if not any(reader.has_decided for reader in readers.values()):
         log.warning("No answer won a vote. For a short clip, lower --votes or raise --fps.")
 

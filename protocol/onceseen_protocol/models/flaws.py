@@ -14,7 +14,6 @@ from onceseen_protocol.images.heat import Region, as_data_url, regions_in, with_
 from onceseen_protocol.images.views import TILE_PATCHES, View, stitched
 from onceseen_protocol.models.providers import open_session
 from onceseen_protocol.models.runtime import (
-    TOP_CLASSES,
     Candidate,
     Floats,
     Model,
@@ -107,7 +106,7 @@ class FlawModel(Model):
         flaws = [(names[n], chance * shares[n]) for n in np.argsort(-shares, kind="stable")]
         good, flawed = (self.manifest.good or "", 1 - chance), score > 1
         ranked = [flaws[0], *sorted([good, *flaws[1:]], key=_falling)] if flawed else [good, *flaws]
-        top = [Candidate(name, round(float(share), 4)) for name, share in ranked[:TOP_CLASSES]]
+        top = [Candidate(name, round(float(share), 4)) for name, share in ranked[: self.top]]
         named = self._with_facts(top, flawed and not shares.argmax())
         prediction = FlawPrediction(**vars(named), flawed=flawed, flaw_score=round(score, DECIMALS))
         return prediction, found.patch_scores / product.threshold

@@ -1,25 +1,15 @@
 """What the stores behind a network share: patience, and asking only whether anything changed."""
 
-import ssl
 import time
 from collections.abc import Iterable, Iterator
 
-from onceseen_protocol.errors import OnceseenError, StoreUnavailableError
-from onceseen_protocol.settings import Settings
+from onceseen_protocol.errors import StoreUnavailableError
 
 PATIENCE_SECONDS = 10
 # A server that drips its answer never runs into a timeout.
 _LEAST_BYTES_PER_SECOND = 1000
 # nginx makes its tag from a file's size and the second of its change, which two pointers can share.
 _POLLS_TO_TRUST_A_TAG = 19
-
-
-def trust(settings: Settings) -> ssl.SSLContext | bool:
-    path = settings.models_ca_file
-    try:
-        return ssl.create_default_context(cafile=path) if path else True
-    except ssl.SSLError as error:
-        raise OnceseenError(f"models_ca_file must be a PEM certificate: {path} is not.") from error
 
 
 def paced(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:

@@ -13,8 +13,9 @@ import obstore.store
 from obstore.exceptions import BaseError, NotModifiedError
 
 from onceseen_protocol.errors import OnceseenError, StoreUnavailableError
+from onceseen_protocol.http_client import trust
 from onceseen_protocol.models import remote
-from onceseen_protocol.models.store import POINTER, Entry
+from onceseen_protocol.models.store import POINTERS, Entry
 from onceseen_protocol.proxies import Proxy, exemptions, is_loopback, proxy_for
 from onceseen_protocol.settings import Settings, checked_endpoint, checked_region, checked_word
 
@@ -41,7 +42,7 @@ class S3Store:
             )
         bucket, folder = match.groups()
         self.location = f"s3://{bucket}{folder}"
-        self._pointer = remote.LastPointer()
+        self._pointers = {name: remote.LastPointer() for name in POINTERS}
         self.endpoint = settings.s3_endpoint or _variable(
             checked_endpoint, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"
         )
@@ -58,7 +59,7 @@ class S3Store:
         self._url = _server_url(self.endpoint, self.region)
         self._proxy = proxy_for(self._url)
         options |= _proxy_options(self._proxy, self._url.host, settings.s3_instance_role)
-        if settings.models_ca_file and remote.trust(settings):
+        if settings.models_ca_file and trust(settings):
             options["root_certificate"] = settings.models_ca_file.read_bytes()
         with self._explaining():
             # The wait for an answer includes the upload, so writing needs more patience.
@@ -75,8 +76,9 @@ class S3Store:
             )
 
     def chunks(self, name: str) -> Iterator[bytes]:
-        tag, unchanged = self._pointer.recall()
-        options: Any = {"if_none_match": tag} if tag and name == POINTER else {}
+        last = self._pointers.get(name)
+        tag, unchanged = last.recall() if last else (None, b"")
+        options: Any = {"if_none_match": tag} if tag else {}
         with self._explaining():
             try:
                 found = self._reader.get(name, options=options)
@@ -85,7 +87,7 @@ class S3Store:
                 return
             tag = found.meta["e_tag"]
             chunks = remote.paced(map(bytes, found.stream(1)), f"{self.location}/{name}")
-            yield from self._pointer.remembering(chunks, tag) if name == POINTER else chunks
+            yield from last.remembering(chunks, tag) if last else chunks
 
     def listing(self) -> dict[str, Entry]:
         with self._explaining():

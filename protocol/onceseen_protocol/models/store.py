@@ -13,6 +13,9 @@ from onceseen_protocol.models.manifest import Manifest, Pointer, parse_document
 from onceseen_protocol.models.signatures import PublicKey
 
 POINTER = "current.json"
+# For the nodes that wait until a version has been promoted.
+STABLE = "stable.json"
+POINTERS = POINTER, STABLE
 _MAX_DOCUMENT_BYTES = 16_000_000
 # No ONNX file can be larger.
 _MAX_FILE_BYTES = 2**31
@@ -65,10 +68,10 @@ class Release:
         return Pointer(version=self.manifest.version, manifest=FileRef.of(self.data))
 
 
-def read_pointer(store: Store) -> Pointer | None:
+def read_pointer(store: Store, name: str = POINTER) -> Pointer | None:
     """None means that nothing is published yet."""
-    data = _read_document(store, POINTER)
-    return None if data is None else parse_document(Pointer, data, f"{store.location}/{POINTER}")
+    data = _read_document(store, name)
+    return None if data is None else parse_document(Pointer, data, f"{store.location}/{name}")
 
 
 def read_release(store: Store, wanted: Pointer | int, key: PublicKey | None = None) -> Release:

@@ -10,6 +10,7 @@ from onceseen_protocol.streams.kafka import KafkaReader, KafkaWriter
 from onceseen_protocol.streams.kafka_connection import Topic
 from onceseen_protocol.streams.watched_topic import WatchedTopic
 from onceseen_protocol.text import looks_like_address
+from onceseen_protocol.trainer_client import TrainerClient, is_trainer
 
 
 def open_reader(location: str, settings: Settings, group: str, create_folder: bool) -> Reader:
@@ -28,6 +29,8 @@ def open_history(location: str, settings: Settings) -> History:
 
 
 def open_writer(location: str, settings: Settings) -> Writer:
+    if is_trainer(location):
+        return TrainerClient(location, settings)
     found = parse_location(location)
     if isinstance(found, Topic):
         return KafkaWriter(found, settings)

@@ -10,11 +10,9 @@ import httpx
 import numpy as np
 import pytest
 
-from onceseen_edge.follower import Follower
 from onceseen_edge.http.app import edge_app
-from onceseen_edge.metrics import EdgeMetrics
-from onceseen_edge.poller import Poller
-from onceseen_edge.workers import Workers
+from onceseen_edge.node import Node
+from onceseen_edge.served import served_by
 from onceseen_protocol import bodies, server
 from onceseen_protocol.cores import usable_cores
 from onceseen_protocol.images import decode
@@ -28,13 +26,15 @@ HEAD = b"POST /predict HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n"
 
 @pytest.fixture
 def node(learned_home):
-    settings = TrainerSettings(home=learned_home, port=0, max_waiting_requests=2, threads=2)
-    (follower := Follower(settings, keep_copy=False)).refresh()
+    models = dict.fromkeys(["onceseen", "other"], learned_home)
+    settings = TrainerSettings(
+        models=models, port=0, max_waiting_requests=2, threads=2, cache_dir="cache"
+    )
+    for each in (served := served_by(settings)):
+        each.follower.refresh()
     with ExitStack() as stack:
-        workers = stack.enter_context(Workers(2, EdgeMetrics(Poller(follower, 1))))
-        url = stack.enter_context(
-            server.serving(edge_app(follower, workers, settings), settings, 0)
-        )
+        workers = stack.enter_context((node := Node(served, settings)).pool)
+        url = stack.enter_context(server.serving(edge_app(node, settings), settings, 0))
 
         def connect(data):
             address = "127.0.0.1", httpx.URL(url).port
@@ -46,7 +46,7 @@ def node(learned_home):
             return httpx.post(f"{url}/predict", content=PHOTO)
 
         yield SimpleNamespace(
-            url=url, workers=workers, connect=connect, ask=ask, model=follower.model
+            url=url, workers=workers, connect=connect, ask=ask, model=served[0].follower.model
         )
 
 
@@ -65,13 +65,16 @@ def test_an_overloaded_node_says_so_and_does_no_work_for_clients_that_left(node)
         wait_until(lambda: node.workers._work_queue.qsize() == 2, 10)
         refusal = node.ask()
         assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
+        # Another model has places of its own.
+        node.connect(HEAD.replace(b"predict", b"predict?model=other") % len(PHOTO) + PHOTO)
+        wait_until(lambda: node.workers._work_queue.qsize() == 3, 10)
         for client in clients:
             client.close()
         wait_until(lambda: metrics(node)["onceseen_refused_requests_total", "400"] == 2, 10)
     finally:
         free.set()
     assert node.ask().status_code == 200
-    assert metrics(node)["onceseen_prediction_duration_seconds_count",] == 1
+    assert metrics(node)["onceseen_prediction_duration_seconds_count", "onceseen"] == 1
 
 
 def test_a_stalled_upload_counts_towards_the_memory_limit_until_it_gets_408(node, monkeypatch):

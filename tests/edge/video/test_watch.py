@@ -7,9 +7,9 @@ import httpx
 import pytest
 from PIL import Image
 
+from onceseen_edge.node import Node
 from onceseen_edge.video.camera import Camera, shown
 from onceseen_edge.video.watching import watch
-from onceseen_edge.workers import Workers
 from onceseen_trainer.pipeline.settings import TrainerSettings
 from tests.support.photos import digit, sealed_digits, teach
 from tests.support.processes import UNFORKED, error_line, free_port, metrics, run, server
@@ -27,8 +27,8 @@ def changes(output):
 def test_a_flicker_loses_the_vote_and_still_frames_are_not_classified(learned_home, monkeypatch):
     scenes = [(picture(value), seconds) for value, seconds in [(0, 2), (7, 0.4), (0, 2), (4, 2)]]
     video, classified = write_video("a b.mp4", scenes, grain=4), []
-    real = Workers.classify
-    monkeypatch.setattr(Workers, "classify", lambda *given: classified.append(1) or real(*given))
+    real = Node.classify
+    monkeypatch.setattr(Node, "classify", lambda *given: classified.append(1) or real(*given))
     lines = list(watch(video, TrainerSettings(home=learned_home, cache_dir="cache")))
     assert [(line["label"], line["seconds"]) for line in lines] == [("0", 0.4), ("4", 4.8)]
     assert len(classified) == 4

@@ -13,7 +13,7 @@ import onceseen
 from onceseen import OnceseenError
 from onceseen_protocol.records import Record
 from onceseen_trainer.home import lessons as lessons_table
-from onceseen_trainer.home.commands import Command, CommandImage
+from onceseen_trainer.home.commands import Command, CommandImage, Giver
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.parts import read_lesson
 from onceseen_trainer.learners.pretrained.prototype import Prototype
@@ -152,9 +152,14 @@ def test_the_correct_header_follows_a_photo_that_still_waits(home):
 
 def test_a_relabel_is_noticed_by_whoever_saw_the_lesson_before_it(home):
     onceseen.relabel(2, {1: 2, 2: 1}, week(home, tuesday("2", "1", "5")))
-    settings = load_settings(home=home)
-    asked = [(2, 3), (2, 4), (3, 3), (3, 2)]
-    assert [operations.is_changed(settings, *each) for each in asked] == [True, False, False, False]
+
+    def relabel(lesson, pairs, seen):
+        command = Command(action="relabel", number=lesson, pairs=pairs)
+        return operations.give(load_settings(home=home), command, Giver("anna"), seen)
+
+    with pytest.raises(operations.OutdatedError):
+        relabel(2, {"1": "2"}, seen=3)
+    assert relabel(2, {"1": "2"}, seen=4)
 
 
 def test_a_corrected_eval_photo_still_only_measures(home):

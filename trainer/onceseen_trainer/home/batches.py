@@ -40,11 +40,19 @@ class WaitingBatch:
     edit: str | None
     # Whether a person has overruled the gate.
     is_accepted: bool
+    author: str | None
+    # For feedback, the camera that it is about.
+    camera: str | None
     is_held: bool
 
     @property
     def shown_name(self) -> str:
         return self.name or f"unnamed-{self.id}"
+
+    @property
+    def is_gathering(self) -> bool:
+        """Feedback stays open for long, and nobody should wait for it."""
+        return bool(self.camera) and not self.closed
 
     @property
     def command(self) -> Command | None:
@@ -105,6 +113,11 @@ class Batches(Tables):
         query = "INSERT INTO batches (stream, name) VALUES (?, ?)"
         number = self._database.run(query, stream, name).lastrowid or 0
         self.update(number, name=name, **values)
+        return number
+
+    def spare_id(self) -> int:
+        """For a lesson that comes without a batch."""
+        self.delete(number := self.add(OPERATOR, UNNAMED))
         return number
 
     def update(self, number: int, **values: object) -> None:

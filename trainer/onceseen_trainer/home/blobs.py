@@ -51,6 +51,12 @@ class Blobs:
     def copy_from(self, source: "Blobs", file: FileRef) -> None:
         write_atomically(self.folder / file.sha256, source.chunks(file))
 
+    def move_from(self, source: "Blobs", file: FileRef) -> None:
+        """On one disk. The source may have handed it over already."""
+        make_folder(self.folder)
+        if (path := source.folder / file.sha256).exists():
+            path.replace(self.folder / file.sha256)
+
     def chunks(self, file: FileRef) -> Iterator[bytes]:
         path = self.folder / file.sha256
         try:

@@ -4,7 +4,7 @@ import uuid
 
 
 def formats() -> list[list[str]]:
-    return [_first(), _SECOND, _THIRD, _FOURTH]
+    return [_first(), _SECOND, _THIRD, _FOURTH, _FIFTH]
 
 
 def _first() -> list[str]:
@@ -162,4 +162,21 @@ _FOURTH = [
         json_set(edit, '$.action', json_extract(edit, '$.kind')), '$.kind')""",
     *(f"DROP TABLE {name}" for name in ("learned", "old_images", "released", "displaced")),
     *(f"DROP TABLE {name}" for name in ("repeats", "orders")),
+]
+
+_FIFTH = [
+    # The version that was promoted last.
+    "ALTER TABLE home ADD stable INTEGER",
+    *(f"ALTER TABLE {name} ADD author TEXT" for name in ("batches", "lessons", "commands")),
+    # Only a batch of feedback has one.
+    "ALTER TABLE batches ADD camera TEXT",
+    # For a lesson that `combine` brought: where it was learned, and whether before an upgrade.
+    "ALTER TABLE lessons ADD site TEXT",
+    "ALTER TABLE lessons ADD is_estimated INTEGER DEFAULT 0",
+    "CREATE INDEX lessons_by_time ON lessons (learned_at)",
+    # `request` tells a repeat of an API request. `batch` or `version` is what the command made.
+    *(f"ALTER TABLE commands ADD {column}" for column in ("given_at REAL", "request TEXT")),
+    *(f"ALTER TABLE commands ADD {column} INTEGER" for column in ("batch", "version")),
+    "CREATE INDEX commands_to_do ON commands (id) WHERE NOT done",
+    "CREATE INDEX updates_by_batch ON updates (batch)",
 ]

@@ -3,17 +3,20 @@
 import json
 import math
 import re
+import shutil
 import time
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from filelock import FileLock, Timeout
 from pydantic import JsonValue
 
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.files import locked, make_folder
-from onceseen_protocol.models.store import FolderStore, read_pointer
+from onceseen_protocol.models.store import POINTER, STABLE, FolderStore, read_pointer
 from onceseen_protocol.streams.folder import FolderStream
 from onceseen_trainer.home.batches import Batches
 from onceseen_trainer.home.blobs import Blobs
@@ -106,6 +109,7 @@ class Home:
             if batch and any(row and row.lesson == batch for row in images.values()):
                 is_separate = any(lesson.id == batch for lesson in state.lessons)
                 self.lessons.add(batch, version, self.queued()[0], is_separate)
+            self.lessons.note_combined([lesson.id for lesson in state.lessons], version)
             self.inbox.delete_learned()
             self.spool.take_from_held(batch)
             self.batches.delete(batch)
@@ -119,15 +123,17 @@ class Home:
     def sweep(self) -> None:
         """Deletes committed batches' images, and whatever an interrupted update left behind."""
         self.spool.sweep()
-        named = {file.sha256 for file in self.state().files()}
-        # Looking for the digests is far quicker than parsing every state.
-        for (text,) in self._database.run(
-            """SELECT state FROM updates UNION ALL SELECT candidate FROM batches
-            UNION ALL SELECT edit FROM batches
-            UNION ALL SELECT command FROM commands WHERE NOT done"""
-        ):
-            named.update(re.findall("[0-9a-f]{64}", text or ""))
-        self.blobs.keep_only(named)
+        # A command adds its files in the transaction that names them, so none can come between.
+        with self.transaction():
+            named = {file.sha256 for file in self.state().files()}
+            # Looking for the digests is far quicker than parsing every state.
+            for (text,) in self._database.run(
+                """SELECT state FROM updates UNION ALL SELECT candidate FROM batches
+                UNION ALL SELECT edit FROM batches
+                UNION ALL SELECT command FROM commands WHERE NOT done"""
+            ):
+                named.update(re.findall("[0-9a-f]{64}", text or ""))
+            self.blobs.keep_only(named)
 
     def next_version(self) -> int:
         """A home restored from a backup may be behind its store."""
@@ -135,10 +141,26 @@ class Home:
         return max(self.versions.newest(), self.store.highest_version(), ahead) + 1
 
     def is_published(self) -> bool:
-        wanted, pointer = self.versions.newest(), None
-        with suppress(OnceseenError, OSError):
-            pointer = read_pointer(self.store)
-        return wanted <= (pointer.version if pointer else 0)
+        def offered(name: str) -> int:
+            with suppress(OnceseenError, OSError):
+                return pointer.version if (pointer := read_pointer(self.store, name)) else 0
+            return 0
+
+        wanted = {POINTER: self.versions.newest(), STABLE: self.versions.stable()}
+        return all(version <= offered(name) for name, version in wanted.items() if version)
+
+    @contextmanager
+    def scratch_folder(self) -> Iterator[Path]:
+        """On the home's own disk. What a killed process leaves goes when a trainer next starts."""
+        make_folder(folder := self.path / "scratch")
+        with TemporaryDirectory(dir=folder) as own, FileLock(Path(own, "lock")):
+            yield Path(own)
+
+    def sweep_scratch(self) -> None:
+        for lock in self.path.glob("scratch/*/lock"):
+            with suppress(Timeout, OSError):
+                FileLock(lock).acquire(timeout=0).lock.release()
+                shutil.rmtree(lock.parent)
 
     def note_success(self, throttled: bool = True) -> None:
         """The trainer has dealt with a batch, or has found nothing to do, and has no fault."""

@@ -53,6 +53,16 @@ class LearnedImages(Tables):
     def of_split(self, split: Split) -> list[bytes]:
         return self._database.column("SELECT hash FROM images WHERE split = ?", split)
 
+    def in_order(self, after: bytes = b"", most: int = -1) -> dict[bytes, Learned]:
+        query = "SELECT * FROM images WHERE hash > ? ORDER BY hash LIMIT ?"
+        return {digest: Learned(*rest) for digest, *rest in self._database.rows(query, after, most)}
+
+    def last_changed_in(self, digest: bytes) -> int | None:
+        """The version, if the one before it is still kept."""
+        query = "SELECT max(version) FROM image_history WHERE hash = ?"
+        version: int | None = self._database.value(query, digest)
+        return version
+
     def change(self, changes: ImageChanges, version: int | None) -> None:
         """What a version replaces is remembered, for a rollback."""
         run_each, nothing = self._database.run_each, (None, None, None)

@@ -9,7 +9,7 @@ from onceseen_trainer.home.database import DATABASE
 from onceseen_trainer.home.home import Home
 
 _NAMES = [DATABASE, "lock", "faults", "success", "ahead", "state", "spool", "models"]
-_NAMES += ["signing-key.pem", "public-key.pem"]
+_NAMES += ["signing-key.pem", "public-key.pem", "scratch"]
 
 
 @contextmanager

@@ -100,7 +100,7 @@ class ClosedBatch:
     # Files with this name and any suffix are deleted with the batch.
     scratch: Path
     edit: Command | None = None
-    # The hashes of the images that come from videos.
+    # The hashes of the images that must not measure the model: frames of videos, and feedback.
     frames: frozenset[bytes] = frozenset()
     is_accepted: bool = False
 
@@ -139,6 +139,11 @@ class Spool(Tables):
         the first one first."""
         query = f"SELECT label, split, batch FROM spooled WHERE {STARTING} AND NOT {_HELD}"
         return self._database.rows(f"{query} ORDER BY is_repeat", *span(start))
+
+    def batches_with(self, start: bytes) -> set[int]:
+        """Those that are held back too."""
+        query = f"SELECT batch FROM spooled WHERE {STARTING}"
+        return set(self._database.column(query, *span(start)))
 
     def labels(self, batch: int | None = None) -> set[str]:
         """Of all the waiting images, or of one batch's training images."""

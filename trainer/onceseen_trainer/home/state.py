@@ -78,6 +78,20 @@ class Base(Frozen):
         return [*filter(None, [self.learner]), *(probe.file for probe in self.probes.values())]
 
 
+class Combination(Frozen):
+    """Several homes' lessons, to take the place of all that this one has."""
+
+    sites: tuple[str, ...]
+    # The version that it was worked out on.
+    after_version: int
+    base: Base
+    lessons: tuple[Lesson, ...]
+    classes: tuple[KnownClass, ...]
+    # The labels that lose images by it.
+    remeasured: tuple[str, ...]
+    findings: tuple[Finding, ...]
+
+
 class State(Frozen):
     # None until the first batch, if that trains or adapts the network.
     encoder: Encoder | None = None

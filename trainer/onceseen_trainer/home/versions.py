@@ -37,6 +37,25 @@ class Versions(Tables):
     def newest(self) -> int:
         return int(self._database.value("SELECT max(version) FROM updates") or 0)
 
+    def made_by(self, batch: int) -> int | None:
+        version: int | None = self._database.value(
+            "SELECT min(version) FROM updates WHERE batch = ?", batch
+        )
+        return version
+
+    def stable(self) -> int | None:
+        """The one that was promoted last or, once that is purged, the next that is kept."""
+        query = "SELECT min(version) FROM updates, home WHERE version >= stable"
+        version: int | None = self._database.value(f"{query} AND updates.state NOT NULL")
+        return version
+
+    def promote(self, version: int) -> None:
+        self._database.run("UPDATE home SET stable = ?", version)
+
+    def after(self, version: int, most: int) -> list[Update]:
+        query = "SELECT summary FROM updates WHERE version > ? ORDER BY version LIMIT ?"
+        return self._database.parsed(Update, query, version, most)
+
     def history(self, most: int) -> list[Update]:
         query = "SELECT summary FROM updates ORDER BY version DESC LIMIT ?"
         return self._database.parsed(Update, query, most)[::-1]

@@ -116,6 +116,9 @@ class Summing(Protocol):
     def add_statistics(self, parts: Iterable[tuple[int, Any]], sign: int) -> None:
         """Each part with its target."""
 
+    def absorb(self, other: Any, targets: Sequence[int]) -> None:
+        """Adds all that another of its kind has learned, given a target for each class there."""
+
 
 @runtime_checkable
 class Carrying(Protocol):

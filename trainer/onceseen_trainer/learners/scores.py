@@ -71,7 +71,7 @@ class Finding(Frozen):
     """Something that the release gate noticed about two classes."""
 
     kind: Literal[
-        "harm", "collision", "contradiction", "mix-up", "unseen", "resemblance", "suspect"
+        "harm", "collision", "contradiction", "mix-up", "unseen", "resemblance", "suspect", "unlike"
     ]
     label: str
     rival: str
@@ -82,7 +82,7 @@ class Finding(Frozen):
 
     @property
     def holds(self) -> bool:
-        return self.kind not in ("resemblance", "suspect")
+        return self.kind not in ("resemblance", "suspect", "unlike")
 
     def __str__(self) -> str:
         label, rival, share = f"'{self.label}'", f"'{self.rival}'", f"{self.share:.0%}"
@@ -100,6 +100,8 @@ class Finding(Frozen):
             )
         if self.kind == "suspect":
             return f"some photos that were taught as {label} look flawed: {', '.join(self.photos)}"
+        if self.kind == "unlike":
+            return f"{label} looks like two different things at {self.rival}"
         if self.kind == "unseen":
             return f"too few of the photos plainly show {label}, which may be lost"
         return f"{label} may be the same as {rival}, as {share} of its new images looked like it"

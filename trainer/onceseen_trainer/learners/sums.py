@@ -92,6 +92,17 @@ class Sums:
         if factors:
             self._add_products(np.vstack(factors), sign)
 
+    def absorb(self, other: "Sums", targets: Sequence[int]) -> None:
+        self._make_room(max(targets) + 1, other._sums.shape[1])
+        self._counts[list(targets)] += other._counts
+        self._sums[list(targets)] += other._sums
+        self._scatter += other._scatter
+
+    @property
+    def sums(self) -> Floats:
+        """Of each class's features."""
+        return self._sums
+
     def regroup(self, groups: Groups, images: Sequence[int] = ()) -> None:
         """A forgotten class leaves only how its images differed from their mean."""
         if gone := sorted(set(np.flatnonzero(self._counts > 0)).difference(*groups)):

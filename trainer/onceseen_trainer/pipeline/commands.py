@@ -10,14 +10,14 @@ import numpy as np
 from onceseen_protocol.errors import BadImageError, OnceseenError
 from onceseen_protocol.text import a_few, counted, printable
 from onceseen_trainer.home.batches import OPERATOR, WaitingBatch
-from onceseen_trainer.home.commands import Command, CommandImage, Edit
+from onceseen_trainer.home.commands import Command, CommandImage, Edit, Giver, local_user
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.images import ImageChanges
+from onceseen_trainer.home.lessons import FEEDBACK
 from onceseen_trainer.home.spool import Decoded, Place
 from onceseen_trainer.home.state import State, Update
 from onceseen_trainer.home.versions import Step
 from onceseen_trainer.learners.contract import NO_PIXELS
-from onceseen_trainer.pipeline.edits.names import waiting_edits
 from onceseen_trainer.pipeline.edits.submitted import edit_meant
 from onceseen_trainer.pipeline.intake.admission import Admission
 from onceseen_trainer.pipeline.intake.sorting import image_changes, new_in
@@ -27,7 +27,13 @@ from onceseen_trainer.pipeline.settings import TrainerSettings
 _NAME_LENGTH = 12
 
 
-def submit(home: Home, typed: Command, images: Sequence[CommandImage] = (), said: str = "") -> int:
+def submit(
+    home: Home,
+    typed: Command,
+    images: Sequence[CommandImage] = (),
+    said: str = "",
+    giver: Giver | None = None,
+) -> int:
     """What is meant is settled now: by the time a busy trainer gets to it, it may have moved on.
     A command that is waiting already is not added again."""
     if not home.setup():
@@ -38,16 +44,19 @@ def submit(home: Home, typed: Command, images: Sequence[CommandImage] = (), said
             if waiting == command and not images:
                 return number
         answer = None if command.is_decision else said or f"The next version will {command}."
-        is_under_way = command in waiting_edits(home) and not images
-        number = home.commands.add(command, answer, images)
-        if is_under_way:
-            home.commands.finish(number, None)
+        number = home.commands.add(command, answer, images, giver or local_user())
+        for batch in () if images else home.batches.ready():
+            if batch.command == command:
+                home.commands.note_outcome(number, batch.id, None)
+                home.commands.finish(number, None)
         return number
 
 
 def _meant(home: Home, typed: Command) -> Command:
-    if typed.action in get_args(Edit) and typed.action not in ("recalibrate", "upgrade"):
+    if typed.action in get_args(Edit) and typed.action not in ("recalibrate", "upgrade", "combine"):
         return edit_meant(home, typed)
+    if typed.action == "promote" and not typed.number:
+        return Command(action="promote", number=home.versions.newest() or 1)
     if typed.number or typed.action not in ("rollback", "accept", "discard"):
         return typed
     if typed.action == "rollback":
@@ -77,6 +86,8 @@ def carry_out_commands(home: Home, settings: TrainerSettings) -> list[str]:
                     continue
                 if command.is_decision:
                     answers.append(printable(_decide(home, command.action, command.number or 0)))
+                    batch = command.number if command.action == "accept" else None
+                    home.commands.note_outcome(number, batch, home.versions.newest())
                 else:
                     _give_a_turn(home, number, command, settings.max_classes)
                 home.commands.finish(number, answers[-1] if command.is_decision else None)
@@ -89,12 +100,21 @@ def _give_a_turn(home: Home, number: int, command: Command, max_classes: int) ->
     setup, admission = home.setup(), Admission(home, max_classes)
     assert setup
     if command.action == "name":
-        batch = home.batches.add(OPERATOR, f"{command.name[:_NAME_LENGTH]}-inbox-{number}")
+        name, (given,) = (
+            f"{command.name[:_NAME_LENGTH]}-inbox-{number}",
+            home.commands.log(number - 1, 1),
+        )
+        batch = home.batches.add(OPERATOR, name, author=given.author)
     else:
         batch = home.batches.add(OPERATOR, str(command), edit=command.model_dump_json())
+    home.commands.note_outcome(number, batch, None)
+    # Or what that camera has sent since would be learned afterwards.
+    for other in home.batches.all():
+        if other.camera and command.source in (FEEDBACK, f"{FEEDBACK}:{other.camera}"):
+            home.batches.delete(other.id)
     reader, how, pixels = reader_for(setup.learning), setup.preprocessing, NO_PIXELS
     for digest, source, data in home.commands.images(number):
-        if command.upgrade:
+        if command.upgrade or command.combination:
             home.spool.attach(batch, data)
         elif command.action == "unlearn":
             place = Place.model_validate_json(source) if source else None
@@ -128,8 +148,20 @@ def _decide(home: Home, action: str, number: int) -> str:
                 return _discard(home, batch)
         raise OnceseenError(f"Batch {number} is not held back or set aside. See 'onceseen status'.")
     home.versions.state(number)
+    if action == "promote":
+        return _promote(home, number)
     home.versions.keep(number, action == "keep")
     return f"Version {number} {'is kept' if action == 'keep' else 'may be pruned'} from now on."
+
+
+def _promote(home: Home, version: int) -> str:
+    """A node with a public key refuses an older version, so the pointer only advances."""
+    if version < (stable := home.versions.stable() or 0):
+        raise OnceseenError(
+            f"Version {stable} is stable already. To go back, run 'onceseen rollback {version}'."
+        )
+    home.versions.promote(version)
+    return f"Version {version} is stable now."
 
 
 def _discard(home: Home, batch: WaitingBatch) -> str:
@@ -137,6 +169,8 @@ def _discard(home: Home, batch: WaitingBatch) -> str:
     home.batches.delete(batch.id)
     if batch.command and batch.command.upgrade:
         return f"Discarded the {batch.command}."
+    if batch.command:
+        return f"Discarded the command to {batch.command}."
     said = f"Discarded {counted(batch.spooled, 'image')}."
     if returned := len(home.inbox) - before:
         return f"{said} The inbox has {returned:,} of them back."
@@ -179,6 +213,8 @@ def _roll_back(home: Home, version: int) -> str:
     )
     images = home.images.changes_back_to(version)
     new = _commit_as_next(home, state, steps[version].batch, update, images)
+    if version < (home.versions.stable() or 0):
+        home.versions.promote(new)
     without = f", without {counted(len(undone), 'batch')}: {a_few(undone)}" if undone else ""
     return f"Version {new} is version {version} again{without}."
 

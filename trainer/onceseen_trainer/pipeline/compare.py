@@ -16,7 +16,7 @@ def teaches(home: Home, batch: ClosedBatch, served: Sequence[KnownClass]) -> boo
     """Whether the update can change an answer. Eval images, names and thresholds cannot."""
     if batch.train or len(served) != sum(not known.paused for known in home.state().classes):
         return True
-    if batch.edit and (batch.edit.regroups or batch.edit.upgrade):
+    if batch.edit and (batch.edit.regroups or batch.edit.upgrade or batch.edit.combination):
         return not batch.edit.regroups
     learned = map(home.images.find, image_changes(batch, home))
     return any(image and image.split == "train" for image in learned)

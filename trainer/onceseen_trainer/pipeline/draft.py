@@ -9,7 +9,7 @@ from safetensors.numpy import save
 from onceseen_protocol.models.runtime import Floats
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.parts import Part, read_lesson, write_lesson
-from onceseen_trainer.home.state import Comparison, Lesson, Setup, State, Upgrade
+from onceseen_trainer.home.state import Combination, Comparison, Lesson, Setup, State, Upgrade
 from onceseen_trainer.learners.contract import Learner, Summing
 from onceseen_trainer.learners.scores import Finding
 from onceseen_trainer.pipeline.total import Total
@@ -62,6 +62,14 @@ class Draft:
         size = self.setup.preprocessing.model_copy(update=upgrade.setup["preprocessing"])
         self.setup = self.setup.model_copy(update={"preprocessing": size})
 
+    def become(self, combination: Combination) -> None:
+        self.base, self.lessons = combination.base, {e.id: e for e in combination.lessons}
+        self.total = Total(self._blobs, self.setup, self.base)
+        for lesson in combination.lessons:
+            self.total.add(read_lesson(self._blobs, lesson))
+        self.remeasured.update(combination.remeasured)
+        self.findings += combination.findings
+
     def regroup(self, renamed: Renaming) -> None:
         """Renames, merges or forgets classes, wherever they were learned."""
         for lesson in list(self.lessons.values()):
@@ -75,11 +83,12 @@ class Draft:
             self.base = base.saved()
         self.total.regroup(renamed)
 
-    def relabel(self, number: int, renamed: Renaming) -> None:
-        """Moves one lesson's parts to other classes, or takes them out."""
-        lesson = self.lessons[number]
-        self._replace(lesson, self._relabelled(lesson, renamed))
-        changed = [label for label in lesson.labels if renamed(label) != label]
+    def relabel(self, numbers: Iterable[int], renamed: Renaming) -> None:
+        """Moves these lessons' parts to other classes, or takes them out."""
+        changed = []
+        for lesson in [self.lessons[number] for number in numbers]:
+            self._replace(lesson, self._relabelled(lesson, renamed))
+            changed += [label for label in lesson.labels if renamed(label) != label]
         self._tidy({*changed, *filter(None, map(renamed, changed))})
 
     def move(self, by_lesson: Mapping[int, Moves]) -> None:

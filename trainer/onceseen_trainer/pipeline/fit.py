@@ -48,13 +48,14 @@ class Fitter:
         cache: EmbeddingCache | None,
         hold_out: bool,
     ) -> None:
-        self._home, self._setup, self._threads = home, setup, settings.threads
+        self._home, self._setup, self._settings = home, setup, settings
         self._cache, self._hold_out, self._undo_days = cache, hold_out, settings.undo_days
         self._task = TASKS[setup.learning.task]
         self._served: OnnxEmbedder | None = None
         self._on_gpu: Embedder | None = None
         if encoder := home.state().encoder:
             self.embedder_for(encoder)
+        if encoder and not settings.workers:
             self._on_gpu = _gpu_embedder(settings.model_copy(update=dict(setup.learning)), encoder)
 
     def draft(
@@ -138,7 +139,9 @@ class Fitter:
     def embedder_for(self, encoder: Encoder) -> OnnxEmbedder:
         file = encoder.cpu_file
         if self._served is None or self._served.name != file.sha256:
-            self._served = OnnxEmbedder(self._home.blobs.verified_path(file), self._threads)
+            self._served = OnnxEmbedder(
+                self._home.blobs.verified_path(file), self._settings.threads, self._settings.workers
+            )
         return self._served
 
     def _job(

@@ -19,7 +19,7 @@ def fold(home: Home, undo_days: float) -> bool:
     the home's lock, and says whether there were any."""
     current, setup = home.state(), home.setup()
     due = home.lessons.expired(undo_days) | _over_budget(current)
-    if not (setup and (due := due - {edit.number for edit in waiting_edits(home)})):
+    if not (setup and (due := due - {n for e in waiting_edits(home) for n in e.lessons})):
         return False
     folder = _Folder(home, setup, due)
     versions = {version: folder.folded(home.versions.state(version)) for version in _past(home)}

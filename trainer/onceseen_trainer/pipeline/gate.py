@@ -95,7 +95,7 @@ class Gate:
         self, draft: Draft, classes: Sequence[KnownClass], again: Mapping[str, Score]
     ) -> list[Finding]:
         """Given the update, and its scores on the images that measured the classes before it."""
-        if (edit := self._batch.edit) and not edit.upgrade:
+        if (edit := self._batch.edit) and not (edit.upgrade or edit.combination):
             return []
         # A correction is meant to change a class's answers.
         scores = {k.name: k.score for k in self._before.classes if k.name not in draft.remeasured}

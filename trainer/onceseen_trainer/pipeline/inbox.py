@@ -21,6 +21,7 @@ from onceseen_trainer.home.faults import Faults
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.inbox import Verdict
 from onceseen_trainer.learners.catalogue import find_method
+from onceseen_trainer.pipeline.intake.sharing import FOREIGN, Sharing
 from onceseen_trainer.pipeline.newest_model import NewestModel
 from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
@@ -36,8 +37,8 @@ _GROUPING_SHARE = 0.2
 
 
 class InboxKeeper:
-    def __init__(self, settings: TrainerSettings, newest: NewestModel) -> None:
-        self._settings, self._newest = settings, newest
+    def __init__(self, settings: TrainerSettings, sharing: Sharing | None = None) -> None:
+        self._settings, self._sharing, self._newest = settings, sharing, NewestModel()
         self._unknowns = Unknowns(settings.unknowns, settings) if settings.unknowns else None
         self._reader: Reader | None = None
         self._grouped: tuple[object, ...] | None = None
@@ -90,7 +91,10 @@ class InboxKeeper:
         if not self._unknowns:
             return False
         is_new = self._reader is None
-        reader = self._reader = self._reader or self._unknowns.reader(f"onceseen-{home.id[:12]}")
+        reader = self._reader or self._unknowns.reader(f"onceseen-{home.id[:12]}")
+        if is_new and self._sharing:
+            reader = self._sharing.reader_for(self._settings.model, reader)
+        self._reader = reader
         if reader.refresh() or is_new:
             reader.acknowledge(reader.seek(home.streams.positions(_POSITIONS).get(reader.id, {})))
         try:
@@ -106,7 +110,7 @@ class InboxKeeper:
     def _take(self, home: Home, reader: Reader, deliveries: list[Delivery]) -> None:
         model, found = self._newest.of(home), []
         assert model
-        for delivery in deliveries:
+        for delivery in (each for each in deliveries if each.record is not FOREIGN):
             try:
                 if damage := damage_of(delivery.record):
                     raise BadRecordError(damage)

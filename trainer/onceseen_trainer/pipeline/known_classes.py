@@ -12,7 +12,13 @@ def classes_after(
     before: Sequence[KnownClass], draft: Draft, job: Job, edit: Command | None
 ) -> list[KnownClass]:
     known = {each.name: each for each in before}
-    if edit and edit.regroups:
+    if edit and edit.combination:
+        birth = {"first_version": job.version, "first_batch": job.name}
+        known = {
+            each.name: each if each.name in known else each.model_copy(update=birth)
+            for each in edit.combination.classes
+        }
+    elif edit and edit.regroups:
         known = _regrouped(known, edit)
     elif edit and edit.name in known:
         known[edit.name] = edited(known[edit.name], edit)

@@ -15,6 +15,7 @@ from onceseen_protocol.models.http_store import HttpStore
 from onceseen_protocol.models.manifest import Pointer
 from onceseen_protocol.models.store import (
     POINTER,
+    STABLE,
     Entry,
     FolderStore,
     file_name,
@@ -71,12 +72,14 @@ def is_mirrored(home: Home, location: str) -> bool:
     if not (version := home.versions.newest()):
         return True
     with suppress(FileNotFoundError):
-        return (home.path / _MIRRORED).read_bytes() == _receipt(version, location)
+        return (home.path / _MIRRORED).read_bytes() == _receipt(
+            version, home.versions.stable(), location
+        )
     return False
 
 
-def _receipt(version: int, location: str) -> bytes:
-    return f"{version} {location!a}".encode()
+def _receipt(version: int, stable: int | None, location: str) -> bytes:
+    return f"{version} {location!a} {stable or ''}".strip().encode()
 
 
 class Mirror:
@@ -107,7 +110,8 @@ class Mirror:
             with suppress(OSError):
                 # The folder changes when the store is mended, too.
                 root = self._source.root
-                offered = (root / POINTER).read_bytes(), (root / "versions").stat().st_mtime_ns
+                changed = (folder.stat().st_mtime_ns for folder in (root, root / "versions"))
+                offered = (root / POINTER).read_bytes(), *changed
             if offered == tried and time.monotonic() < next_try:
                 continue
             if problem := self._attempt():
@@ -141,13 +145,17 @@ class Mirror:
 
     def _publish(self) -> None:
         there = self._target.listing()
+        stable = read_pointer(self._source, STABLE)
         pointer, here = read_pointer(self._source), self._source.listing()
         self._check(there, pointer)
         if pointer is None:
             return
         self._copy(pointer.version, there)
-        if self._bytes_there(POINTER) != (data := pointer.model_dump_json().encode()):
-            self._target.put(POINTER, data)
+        # First, or a node that waits for it would take the newest version meanwhile.
+        if stable:
+            self._copy(stable.version, self._target.listing())
+            self._point(STABLE, stable)
+        if self._point(POINTER, pointer):
             log.info("Version %d is in %s", pointer.version, self._target.location)
         # After the pointer, so that this has any purge that its version made. A database
         # connection serves one thread.
@@ -162,7 +170,14 @@ class Mirror:
                 with suppress(DamagedFileError, FileNotFoundError):
                     self._copy(version, self._target.listing())
         self._prune(kept, purged)
-        self._note(_receipt(pointer.version, self._target.location))
+        self._note(
+            _receipt(pointer.version, stable.version if stable else None, self._target.location)
+        )
+
+    def _point(self, name: str, pointer: Pointer) -> bool:
+        if is_new := self._bytes_there(name) != (data := pointer.model_dump_json().encode()):
+            self._target.put(name, data)
+        return is_new
 
     def _note(self, receipt: bytes) -> None:
         """Not atomic, since one that is cut short only has the copy checked again."""

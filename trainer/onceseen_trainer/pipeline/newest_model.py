@@ -3,7 +3,8 @@
 import threading
 
 from onceseen_protocol.models.loading import model_of
-from onceseen_protocol.models.runtime import Model, OnnxEncoder
+from onceseen_protocol.models.runtime import Model
+from onceseen_trainer.encoders.embedder import encoder_in
 from onceseen_trainer.home.home import Home
 
 
@@ -25,6 +26,6 @@ class NewestModel:
             if before and before.manifest.encoder == manifest.encoder:
                 encoder = before.encoder
             else:
-                encoder = OnnxEncoder(home.blobs.verified_path(manifest.encoder.cpu_file), 1)
+                encoder = encoder_in(home.blobs.verified_path(manifest.encoder.cpu_file))
             self._model = model_of(manifest, encoder, home.blobs.read)
             return self._model

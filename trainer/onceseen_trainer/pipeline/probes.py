@@ -54,6 +54,10 @@ class ProbeSet:
             if (chosen := sorted(merged)[: self.most(label, kind)]) != list(before):
                 self._save(label, kind, form, {digest: merged[digest] for digest in chosen})
 
+    def absorb(self, other: "ProbeSet") -> None:
+        for label, probe in other.probes.items():
+            self.add(label, probe.kind, other._load(label, probe.kind))
+
     def remove(self, label: str, hashes: Collection[bytes]) -> None:
         if probe := self.probes.get(label):
             rows = self._load(label, probe.kind)

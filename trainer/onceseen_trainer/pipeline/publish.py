@@ -4,6 +4,7 @@ Both compare the store with the database, so neither needs to know what was cut 
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from onceseen_protocol.errors import DamagedFileError, OnceseenError
 from onceseen_protocol.files import FileRef, write_atomically
@@ -11,6 +12,7 @@ from onceseen_protocol.models.manifest import Manifest, parse_document
 from onceseen_protocol.models.signatures import PublicKey, SigningKey
 from onceseen_protocol.models.store import (
     POINTER,
+    STABLE,
     Release,
     file_name,
     manifest_name,
@@ -21,34 +23,38 @@ from onceseen_trainer.home.database import DATABASE
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.intact import is_still_intact
 
-# The loop and the thread that mends the store take turns.
-WRITING = threading.Lock()
+_WRITING: dict[Path, threading.Lock] = {}
+
+
+def writing(home: Home) -> threading.Lock:
+    """The loop and the thread that mends the store take turns."""
+    return _WRITING.setdefault(home.path, threading.Lock())
 
 
 def publish(home: Home) -> list[str]:
     """Needs the home's lock. Writes what is missing or damaged, and gives those names."""
-    with WRITING:
+    with writing(home):
         key = SigningKey(home.path / "signing-key.pem", home.public_key_file)
         releases = _kept_releases(home)
         written: list[str] = []
         if releases and not _is_ahead(home, releases[0]):
             # Nodes wait for the current one.
-            written += _write(home, releases[0], key, is_current=True)
+            written += _write(home, releases[0], key, [POINTER, *_stable_for(home, releases[0])])
             for release in releases[1:]:
                 # One that is past mending must not stop the learning. `status` goes on naming it.
                 with suppress(DamagedFileError):
-                    written += _write(home, release, key, is_current=False)
+                    written += _write(home, release, key, _stable_for(home, release))
         return written
 
 
-def _write(home: Home, release: Release, key: SigningKey, is_current: bool) -> Iterator[str]:
+def _write(home: Home, release: Release, key: SigningKey, pointers: list[str]) -> Iterator[str]:
     """In this order, so that nothing ever names a missing file."""
     root, version = home.store.root, release.manifest.version
     for file in release.manifest.files:
         if not is_still_intact(root / file_name(file), file):
             write_atomically(root / file_name(file), home.blobs.chunks_if_intact(file))
             yield file_name(file)
-    documents = {signature_name(version): key.sign(release.data)} | _documents(release, is_current)
+    documents = {signature_name(version): key.sign(release.data)} | _documents(release, pointers)
     for name, data in documents.items():
         if not is_still_intact(root / name, FileRef.of(data)):
             write_atomically(root / name, [data])
@@ -91,7 +97,8 @@ def _problem(home: Home, releases: list[Release]) -> str | None:
 
 
 def _wrong_in(home: Home, release: Release, is_current: bool) -> Iterator[str]:
-    files = {name: FileRef.of(data) for name, data in _documents(release, is_current).items()}
+    pointers = [POINTER] * is_current + _stable_for(home, release)
+    files = {name: FileRef.of(data) for name, data in _documents(release, pointers).items()}
     files |= {file_name(file): file for file in release.manifest.files}
     yield from (name for name in files if not is_still_intact(home.store.root / name, files[name]))
     # The private key may be closed to whoever asks. A home of format 1 has neither key yet.
@@ -104,9 +111,15 @@ def _wrong_in(home: Home, release: Release, is_current: bool) -> Iterator[str]:
             yield name
 
 
-def _documents(release: Release, is_current: bool) -> dict[str, bytes]:
-    pointer = {POINTER: release.pointer.model_dump_json().encode()} if is_current else {}
-    return {manifest_name(release.manifest.version): release.data} | pointer
+def _stable_for(home: Home, release: Release) -> list[str]:
+    return [STABLE] * (release.manifest.version == home.versions.stable())
+
+
+def _documents(release: Release, pointers: list[str]) -> dict[str, bytes]:
+    pointer = release.pointer.model_dump_json().encode()
+    return {manifest_name(release.manifest.version): release.data} | dict.fromkeys(
+        pointers, pointer
+    )
 
 
 def _kept_releases(home: Home) -> list[Release]:

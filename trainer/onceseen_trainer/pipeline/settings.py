@@ -37,6 +37,7 @@ class Policy(SettingsGroup):
 class IntakeSettings(SettingsGroup):
     quiet_seconds: Seconds = 10
     seal_timeout_seconds: Seconds = 120
+    gather_seconds: Seconds = 3600
     max_unnamed_images: Count = 1000
     max_batch_images: Count = 100_000
     max_open_batches: Count = 100
@@ -44,9 +45,16 @@ class IntakeSettings(SettingsGroup):
 
 
 class TrainerSettings(Settings, KeptSettings, LearnerSettings, Policy, IntakeSettings):
+    trainer: str | None = None
+    homes: Folder | None = None
+    workers: str | None = None
     publish_to: str | None = None
     console_token: Token | None = None
     metrics_file: Folder | None = None
+
+    @property
+    def tokens_path(self) -> Path:
+        return self.tokens_file or (self.homes or self.home) / "tokens.json"
 
 
 def load_settings(config: str | Path | None = None, **flags: object) -> TrainerSettings:

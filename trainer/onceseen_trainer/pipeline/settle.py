@@ -8,7 +8,7 @@ from itertools import pairwise
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.models.store import read_release, versions_in
 from onceseen_trainer.home.home import Home
-from onceseen_trainer.pipeline.publish import WRITING, publish
+from onceseen_trainer.pipeline.publish import publish, writing
 from onceseen_trainer.pipeline.settings import Policy
 
 
@@ -27,6 +27,7 @@ def settle(home: Home, policy: Policy) -> None:
 def _prune(home: Home, policy: Policy) -> None:
     versions, steps = home.versions.restorable(), home.versions.steps()
     kept = {*list(versions)[-policy.keep_versions :], *filter(versions.get, versions)}
+    kept.update(filter(None, [home.versions.stable()]))
     # Each rollback is a version too, and must not push out the next one back.
     ancestor = max(versions, default=0)
     for _ in range(min(policy.keep_versions, len(versions)) - 1):
@@ -38,7 +39,7 @@ def _prune(home: Home, policy: Policy) -> None:
             home.versions.drop(dropped)
             home.images.prune()
         home.sweep()
-    with WRITING:
+    with writing(home):
         _prune_store(home, kept, policy.keep_seconds)
     if is_purging:
         home.versions.end_purge()

@@ -6,6 +6,7 @@ from functools import partial
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.images import Preprocessing
 from onceseen_protocol.streams.interface import Reader
+from onceseen_trainer.encoders.cluster import check_address
 from onceseen_trainer.encoders.devices import uses_gpu
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.commands import Command
@@ -68,6 +69,8 @@ def check_settings(home: Home | None, settings: TrainerSettings) -> str | None:
     method, setup = find_method(settings.method), home.setup() if home else None
     uses_gpu(settings.device)
     policy_for(settings, setup)
+    if settings.workers:
+        check_address(settings.workers)
     if not (home and setup):
         reader_for(settings).check()
         return method.check(settings)

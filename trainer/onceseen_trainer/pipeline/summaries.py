@@ -18,7 +18,7 @@ from onceseen_trainer.pipeline.total import Total
 @dataclass(frozen=True)
 class Summariser:
     total: Total
-    # The hashes of the images that come from videos.
+    # As in a closed batch.
     frames: frozenset[bytes]
     may_hold_out: bool
 

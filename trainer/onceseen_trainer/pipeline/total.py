@@ -75,6 +75,18 @@ class Total:
         assert isinstance(self.learner, Summing)
         self.learner.add_statistics(counted(), sign)
 
+    def absorb(self, other: "Total") -> None:
+        """Of the same method, and with its files in the same place."""
+        assert isinstance(self.learner, Summing)
+        for label, count in other.images.items():
+            self.images[label] = self.images.get(label, 0) + count
+        if other.images:
+            places = {label: place for place, label in enumerate(self.images)}
+            self.learner.absorb(other.learner, [places[label] for label in other.images])
+        for label, tally in other.tallies.items():
+            self.add_tally(label, tally)
+        self.probes.absorb(other.probes)
+
     def add_tally(self, label: str, tally: Floats | None, sign: int = 1) -> None:
         if (total := added(self.tallies.pop(label, None), tally, sign)) is not None:
             self.tallies[label] = total

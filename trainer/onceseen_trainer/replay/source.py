@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from onceseen_protocol.datasets import Choices, open_dataset
@@ -17,10 +16,12 @@ from onceseen_protocol.errors import BadImageError, BadRecordError, OnceseenErro
 from onceseen_protocol.records import LabelledImage, parse_record
 from onceseen_protocol.streams import open_history
 from onceseen_protocol.streams.folder import FILE_NAME, FolderStream
+from onceseen_protocol.streams.interface import Delivery
 from onceseen_protocol.streams.recorder import record
 from onceseen_protocol.streams.recording import Recording
 from onceseen_protocol.text import clean_label, looks_like_address, plain_name, printable
 from onceseen_trainer.home.database import DATABASE
+from onceseen_trainer.pipeline.intake.sharing import for_model
 from onceseen_trainer.pipeline.probes import MOST_SCENES
 from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
@@ -88,7 +89,7 @@ def open_source(
             elif not path.exists():
                 raise workspace.taken()
     with closing(Recording(path)) as recording:
-        source = _from_recording(recording, name, location, begun)
+        source = _from_recording(recording, name, location, begun, settings.model)
         yield source if settings.task == "classes" else replace(source, samples=_no_samples)
 
 
@@ -98,7 +99,7 @@ def _is_queue(folder: Path) -> bool:
 
 
 def _from_recording(
-    recording: Recording, name: str, location: str, begun: Experiment | None
+    recording: Recording, name: str, location: str, begun: Experiment | None, model: str | None
 ) -> Source:
     if (offset := recording.first_damaged()) is not None:
         raise OnceseenError(
@@ -108,25 +109,33 @@ def _from_recording(
     if not records:
         raise OnceseenError(f"{location} holds no records.")
     fingerprint = recording.fingerprint(records)
+    if model:
+        name, fingerprint = f"{name} ({model})", f"{fingerprint}-{model}"
+
+    def fetch(offsets: range) -> Iterator[Delivery]:
+        return (for_model(each, model) if model else each for each in recording.between(0, offsets))
+
     experiment = Experiment(source=printable(name), fingerprint=fingerprint, records=records)
     return Source(
         experiment,
-        lambda _: Feed(location, records, partial(recording.between, 0)),
-        lambda: _recorded_samples(recording, records),
+        lambda _: Feed(location, records, fetch),
+        lambda: _recorded_samples(fetch, records),
     )
 
 
-def _recorded_samples(recording: Recording, records: int) -> Iterator[LabelledImage]:
+def _recorded_samples(
+    fetch: Callable[[range], Iterator[Delivery]], records: int
+) -> Iterator[LabelledImage]:
     """A class's eval images if it has any, and otherwise those that will teach it."""
     offsets: dict[str, dict[str, list[int]]] = defaultdict(lambda: {"eval": [], "train": []})
-    for delivery in recording.between(0, range(records)):
+    for delivery in fetch(range(records)):
         with suppress(BadRecordError):
             if isinstance(image := parse_record(delivery.record), LabelledImage) and image.label:
                 own = offsets[plain_name(image.label)][image.split]
                 own += [delivery.offset] if len(own) < UNSEEN_PER_CLASS else []
     for label, splits in list(offsets.items())[-UNSEEN_CLASSES:]:
         for offset in splits["eval"] or splits["train"]:
-            (delivery,) = recording.between(0, range(offset, offset + 1))
+            (delivery,) = fetch(range(offset, offset + 1))
             yield LabelledImage(delivery.record.value, label)
 
 

@@ -10,7 +10,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from onceseen_trainer.home.faults import Cause
+from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.streams import GapKind
+from onceseen_trainer.pipeline.policy import with_policy
 from onceseen_trainer.pipeline.settings import TrainerSettings
 from onceseen_trainer.pipeline.stopwatch import Step
 from onceseen_trainer.service.lag import Lag
@@ -32,7 +34,8 @@ class HomeMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         lag, status = self._lag.records(), read_status(self._settings.home)
-        budget = self._settings.forgetting_budget
+        with Home(self._settings.home) as home:
+            budget = with_policy(self._settings, home.setup()).forgetting_budget
         for name, meaning, value in [
             *_learning(status),
             ("forgetting_budget_ratio", "The most to put up with.", budget),
@@ -44,6 +47,11 @@ class HomeMetrics(Collector):
         yield from _labelled(status, self._release)
 
 
+def has_stopped() -> Metric:
+    """All that there is to say of a home that cannot be read, or whose trainer has stopped."""
+    return _family("fault", "1 while a fault lasts.", "cause", [("stopped", 1)])
+
+
 def _learning(status: Status) -> list[tuple[str, str, float | None]]:
     classes = status.classes
     lowest = min((known.accuracy for known in classes if known.accuracy is not None), default=None)
@@ -52,6 +60,7 @@ def _learning(status: Status) -> list[tuple[str, str, float | None]]:
     average = status.average_incremental_accuracy
     return [
         ("model_version", "The newest model version, or 0.", status.version),
+        ("stable_version", "The version that was promoted last.", status.stable_version),
         ("classes", "Classes learned.", len(classes)),
         ("accuracy_ratio", "Accuracy on the probe set.", status.accuracy),
         ("map50_ratio", "For objects, mean average precision at half overlap.", status.map50),
@@ -79,6 +88,7 @@ def _working(status: Status) -> list[tuple[str, str, float | None]]:
     return [
         ("last_gap_timestamp_seconds", "When a stream last lost unread records.", gap),
         ("waiting_images", "Images spooled and not yet learned.", status.waiting_images),
+        ("feedback_images", "Corrections that are being gathered.", status.feedback_images),
         ("update_held", "1 while the release gate holds an update.", status.held is not None),
         ("failed_batches", "Batches that are set aside.", len(status.failed)),
         ("unfinished_commands", "What was asked for and is not done.", len(status.unfinished)),

@@ -2,26 +2,24 @@
 these. Whatever one changes is in the home before it returns, and unless it `waits`, the work is
 left to the running trainer."""
 
-import hashlib
 import math
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from onceseen_protocol.boxes import parse_boxes
 from onceseen_protocol.datasets import DataSet
 from onceseen_protocol.datasets.summary import log_summary
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.extras import has_trainer, require_trainer
-from onceseen_protocol.images import fit_within
 from onceseen_protocol.progress import log
-from onceseen_protocol.records import LabelledImage, Record, Seal, Split
+from onceseen_protocol.records import Record
 from onceseen_protocol.sending import in_batches, send_batches
 from onceseen_protocol.streams.folder import FolderStream
-from onceseen_protocol.text import a_few, clean_name, counted
-from onceseen_trainer.home.commands import Command
+from onceseen_protocol.text import a_few, counted
+from onceseen_protocol.tokens import Grant, Token, Tokens
+from onceseen_trainer.home.commands import Command, Giver, local_user
 from onceseen_trainer.home.database import DATABASE
 from onceseen_trainer.home.home import Home, HomeBusyError
 from onceseen_trainer.home.inbox import Group
@@ -39,6 +37,8 @@ from onceseen_trainer.pipeline.policy import with_policy
 from onceseen_trainer.pipeline.readers import reader_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
 from onceseen_trainer.pipeline.setup import ADJUSTABLE, check_settings, set_up
+from onceseen_trainer.service.combining import exports_of, submit_combination
+from onceseen_trainer.service.status import Status, read_status
 from onceseen_trainer.service.unlearning import find_learned
 from onceseen_trainer.service.waiting import catch_up, see_done
 
@@ -46,6 +46,35 @@ _SECONDS_TO_ANSWER = 2
 _RECENT = 100
 _LEFT = "The trainer will do that once it has finished what it is doing."
 _REPEATED = "The same command was cut off earlier, so this finished it and did no more."
+
+
+class OutdatedError(OnceseenError):
+    """The home has moved on from what a command's giver saw."""
+
+
+@dataclass(frozen=True)
+class _Signed:
+    """A home's queue, which keeps who gave each record."""
+
+    queue: FolderStream
+    author: str
+
+    def write(self, records: Iterable[Record]) -> None:
+        self.queue.write(record.with_header("author", self.author) for record in records)
+
+    def close(self) -> None:
+        self.queue.close()
+
+
+def status(settings: TrainerSettings) -> Status:
+    return read_status(settings.home)
+
+
+def held(settings: TrainerSettings) -> set[int]:
+    """The batches that are held back. A home that is not there yet has none."""
+    with suppress(OnceseenError), Home(settings.home) as home:
+        return {each.id for each in home.batches.held()}
+    return set()
 
 
 def learning_of(settings: TrainerSettings) -> LearningSettings:
@@ -79,16 +108,16 @@ def learn(
             set_up(home, settings)
         log_summary(data)
         with raising_failures(home), closing(FolderStream(home.queue_folder, "queue")) as queue:
-            send_batches(
-                queue, batches, settings, bool((setup.learning if setup else settings).pixel_range)
-            )
-        unchecked = {"device", *(ADJUSTABLE if setup else KeptSettings.model_fields)}
+            has_range = bool((setup.learning if setup else settings).pixel_range)
+            send_batches(_Signed(queue, local_user().name), batches, settings, has_range)
+        unchecked = {"device", "workers", *(ADJUSTABLE if setup else KeptSettings.model_fields)}
         see_done(home, settings, sorted(settings.model_fields_set & unchecked))
 
 
 def run(settings: TrainerSettings, command: Command, waits: bool = True) -> str:
     """Returns the answer. If the process ends first, the same command given again gets that answer,
     and is not carried out a second time."""
+    require_trainer()
     with _changing(settings, waits) as home:
         with home.transaction():
             # A repeat of these does no harm, and the opposite may have been asked for in between.
@@ -103,7 +132,38 @@ def run(settings: TrainerSettings, command: Command, waits: bool = True) -> str:
     return f"{answer} {_REPEATED}" if earlier else answer
 
 
-def unlearn(settings: TrainerSettings, paths: Sequence[Path], purge: bool) -> str:
+def give(settings: TrainerSettings, command: Command, giver: Giver, seen: int | None) -> int:
+    """Leaves the work to the running trainer, and gives the command's number. `seen` is the version
+    that its giver was looking at."""
+    with Home(settings.home) as home, home.transaction():
+        if number := home.commands.repeated(giver):
+            return number
+        if seen is not None and command.action == "rollback" and seen != home.versions.newest():
+            raise OutdatedError("There is a newer version now. Look again before you go back.")
+        before = home.images.changes_back_to(seen) if seen and command.action == "relabel" else {}
+        if any(image and image.lesson == command.number for image in before.values()):
+            raise OutdatedError("Someone has changed this lesson meanwhile. Look at it again.")
+        return submit(home, command, giver=giver)
+
+
+def combine(settings: TrainerSettings, sources: Sequence[str], giver: Giver | None = None) -> str:
+    require_trainer()
+    if not sources:
+        raise OnceseenError("Name the homes to combine.")
+    with home_to_work_in(settings.home) as home, home.scratch_folder() as scratch:
+        if is_set_up := bool(home.setup()):
+            see_done(home, settings)
+        exports = exports_of(sources, scratch, settings, not is_set_up)
+        if not (number := submit_combination(home, exports, scratch, giver or local_user())):
+            return "The sites have learned nothing new."
+        see_done(home, settings)
+        return home.commands.answer(number).text or ""
+
+
+def unlearn(
+    settings: TrainerSettings, paths: Sequence[Path], purge: bool, giver: Giver | None = None
+) -> str:
+    require_trainer()
     with _changing(settings, waits=True) as home:
         if not home.setup():
             raise OnceseenError(f"{home.path} has learned nothing yet.")
@@ -127,14 +187,14 @@ def unlearn(settings: TrainerSettings, paths: Sequence[Path], purge: bool) -> st
         learned = filter(None, map(home.images.find, found.images))
         check_some_left(home, [(e.label, None) for e in learned if e.split == "train"])
         if found.images or purge:
-            submit(home, command, list(found.images.values()))
+            submit(home, command, list(found.images.values()), giver=giver)
         _finish(home, settings, purge)
     if purge:
         return f"{said} Every earlier version is deleted."
     return f"{said} To erase them from the earlier versions too, repeat this with --purge."
 
 
-def upgrade(settings: TrainerSettings, paths: Sequence[Path]) -> Update:
+def upgrade(settings: TrainerSettings, paths: Sequence[Path], giver: Giver | None = None) -> Update:
     """Gives the update, which the gate may have held back."""
     require_trainer()
     from onceseen_trainer.service.upgrading import upgrade_command
@@ -149,8 +209,8 @@ def upgrade(settings: TrainerSettings, paths: Sequence[Path]) -> Update:
             # This one takes the place of any that is held back.
             for batch in home.batches.all():
                 if batch.is_held and batch.command and batch.command.upgrade:
-                    submit(home, Command(action="discard", number=batch.id))
-            submit(home, command, [embeddings])
+                    submit(home, Command(action="discard", number=batch.id), giver=giver)
+            submit(home, command, [embeddings], giver=giver)
         see_done(home, as_is)
         updates = [*(held.update for held in home.batches.held()), *home.versions.history(_RECENT)]
         return max((each for each in updates if each.comparison), key=lambda each: each.created_at)
@@ -159,13 +219,6 @@ def upgrade(settings: TrainerSettings, paths: Sequence[Path]) -> Update:
 def lessons(settings: TrainerSettings) -> list[LessonStatus]:
     with Home(settings.home) as home, home.transaction(write=False):
         return home.lessons.all({lesson.id for lesson in home.state().lessons})
-
-
-def is_changed(settings: TrainerSettings, lesson: int | None, since: int) -> bool:
-    """Whether a version after that one has moved any of the lesson's images."""
-    with Home(settings.home) as home:
-        before = home.images.changes_back_to(since).values()
-    return any(image and image.lesson == lesson for image in before)
 
 
 def _finish(home: Home, settings: TrainerSettings, purges: bool) -> None:
@@ -230,65 +283,52 @@ def decide(
 ) -> str:
     """Teaches the sightings that are chosen from the groups, or without a name, deletes them.
     Whoever is first decides on a sighting."""
-    why = "named, dismissed or expired"
+    if name is not None:
+        require_trainer()
     with _changing(settings, waits) as home:
-        with home.transaction():
-            if not (asked := set(choose(home.inbox.groups()))):
-                raise OnceseenError("Choose at least one photo.")
-            if not (images := home.inbox.images(asked)):
-                raise OnceseenError(f"Nothing was changed: those photos were already {why}.")
-            if name is None:
-                said = f"Deleted {counted(home.inbox.delete(images), 'photo')}."
-            else:
-                label = class_meant(home, name)
-                said = f"Learning {counted(len(images), 'photo')} as '{label}'."
-                submit(home, Command(action="name", name=label), list(images.values()), said)
+        said, _ = give_decision(home, choose, name, local_user())
         # Dismissing needs only the base install, which can finish nothing.
         if waits and has_trainer():
             see_done(home, settings)
-    missed = len(asked) - len(images)
-    return f"{said} The other {missed:,} had been {why}." if missed else said
+    return said
 
 
-def add_photo(settings: TrainerSettings, data: bytes, label: str, batch: str, split: Split) -> None:
-    """Refuses one that the trainer would skip, since its sender would not hear why."""
-    label, batch = clean_name(label), clean_name(batch, "batch name")
-    data = fit_within(data, settings.max_record_bytes)
-    with Home(settings.home) as home:
-        digest = hashlib.sha256(data).digest()
-        for known, its_split, _ in filter(
-            None, [home.images.find(digest), *home.spool.find(digest)]
-        ):
-            use = "test" if its_split == "eval" else "teach"
-            raise OnceseenError(f"it was already used to {use} '{known}', and a photo counts once")
-        _enqueue(home, LabelledImage(data, label, split, batch).to_record())
+def give_decision(
+    home: Home, choose: Callable[[list[Group]], Collection[int]], name: str | None, giver: Giver
+) -> tuple[str, int | None]:
+    """With the number of the command to teach them."""
+    why, number = "named, dismissed or expired", None
+    with home.transaction():
+        if earlier := home.commands.repeated(giver):
+            return home.commands.answer(earlier).text or "", earlier
+        if not (asked := set(choose(home.inbox.groups()))):
+            raise OnceseenError("Choose at least one photo.")
+        if not (images := home.inbox.images(asked)):
+            raise OnceseenError(f"Nothing was changed: those photos were already {why}.")
+        missed = len(asked) - len(images)
+        others = f" The other {missed:,} had been {why}." if missed else ""
+        if name is None:
+            said = f"Deleted {counted(home.inbox.delete(images), 'photo')}.{others}"
+        else:
+            label = class_meant(home, name)
+            said = f"Learning {counted(len(images), 'photo')} as '{label}'.{others}"
+            command = Command(action="name", name=label)
+            number = submit(home, command, list(images.values()), said, giver)
+    return said, number
 
 
-def add_scene(settings: TrainerSettings, data: bytes, boxes: str, batch: str, split: Split) -> None:
-    """The boxes are as in a record's header, with names as a person typed them."""
-    given, skipped = parse_boxes(boxes)
-    if skipped:
-        raise OnceseenError(skipped[0])
-    data, batch = fit_within(data, settings.max_record_bytes), clean_name(batch, "batch name")
-    with Home(settings.home) as home:
-        if not (setup := home.setup()) or setup.learning.task != "objects":
-            raise OnceseenError("this home does not find objects, and takes no boxes")
-        meant = {label: class_meant(home, label) for label in {box.label for box in given}}
-        named = tuple(replace(box, label=meant[box.label]) for box in given)
-        _enqueue(home, LabelledImage(data, "", split, batch, boxes=named).to_record())
-
-
-def seal_batch(settings: TrainerSettings, batch: str, count: int) -> str:
-    with Home(settings.home) as home:
-        _enqueue(home, Seal(schema_version=1, batch=clean_name(batch), count=count).to_record())
-    return f"The trainer has {counted(count, 'photo')}."
-
-
-def label_for(settings: TrainerSettings, typed: str) -> str:
-    with Home(settings.home) as home:
-        return class_meant(home, typed)
-
-
-def _enqueue(home: Home, record: Record) -> None:
-    with closing(FolderStream(home.queue_folder)) as queue:
+def enqueue(home: Home, record: Record, author: str) -> None:
+    with closing(_Signed(FolderStream(home.queue_folder), author)) as queue:
         queue.write([record])
+
+
+def tokens(settings: TrainerSettings) -> list[Token]:
+    return Tokens(settings.tokens_path).all()
+
+
+def create_token(settings: TrainerSettings, grant: Grant) -> str:
+    return Tokens(settings.tokens_path).create(grant)
+
+
+def revoke_token(settings: TrainerSettings, name: str) -> None:
+    Tokens(settings.tokens_path).revoke(name)

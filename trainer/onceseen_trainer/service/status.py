@@ -99,6 +99,8 @@ class Status(Metrics):
     records: RecordCounts
     skipped: list[SkippedRecord]
     waiting_images: int
+    # Corrections that are being gathered into lessons.
+    feedback_images: int = 0
     # Why they wait, if not just for their batch to close.
     waiting_reason: str | None = None
     # Eval images whose pixels are kept, because the method still moves its encoder.
@@ -117,6 +119,8 @@ class Status(Metrics):
     gap_counts: dict[GapKind, int] = Field(default_factory=dict)
     restorable_versions: list[int] = Field(default_factory=list)
     kept_versions: list[int] = Field(default_factory=list)
+    # The one that the nodes which are pinned to stable serve, once one was promoted.
+    stable_version: int | None = None
     thresholds: Thresholds = Thresholds()
     # Images that nodes did not know, and that wait in the inbox.
     sightings: int = 0
@@ -156,6 +160,7 @@ def _status(home: Home, faults: dict[Cause, str], queued: int) -> Status:
     in_turn = filter(None, (batch.command for batch in home.batches.ready()))
     unfinished = [str(command) for command in (*in_turn, *home.commands.pending().values())]
     unlearned = state.probes.keys() - {*names, SCENES}
+    waiting = home.batches.all()
     by_batch = groupby(state.classes, lambda known: known.first_version)
     return Status(
         **summarise(state.classes).model_dump(exclude={"average_incremental_accuracy"})
@@ -172,12 +177,14 @@ def _status(home: Home, faults: dict[Cause, str], queued: int) -> Status:
         task=setup.learning.task if setup else "classes",
         method=setup.learning.method if setup else None,
         encoder=state.encoder.name if state.encoder else None,
-        classes=list(map(_class_status, state.classes)),
+        classes=list(map(class_status, state.classes)),
         batches=[_batch_status(list(group)) for _, group in by_batch],
         history=home.versions.history(_HISTORY_LENGTH),
         records=RecordCounts(**home.streams.outcomes()),
         skipped=home.streams.skipped(),
-        waiting_images=sum(batch.spooled for batch in home.batches.all()),
+        waiting_images=sum(batch.spooled for batch in waiting if not batch.is_gathering),
+        feedback_images=sum(batch.spooled for batch in waiting if batch.is_gathering),
+        stable_version=home.versions.stable(),
         waiting_reason=AWAITING_SECOND_CLASS if awaits_second_class(home) else None,
         kept_images=sum(p.images for p in state.probes.values() if p.form == "pixels"),
         # A kind of flaw is measured though it was never taught.
@@ -206,7 +213,7 @@ def _similar(names: list[str]) -> list[list[str]]:
     return [group for group in groups if len(group) > 1]
 
 
-def _class_status(known: KnownClass) -> ClassStatus:
+def class_status(known: KnownClass) -> ClassStatus:
     metrics = summarise([known])
     return ClassStatus(
         **known.model_dump(include={"name", "images", "id", "metadata", "aliases", "paused"}),

@@ -2,20 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 
-from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
-from fastapi.staticfiles import StaticFiles
-from prometheus_client import generate_latest
+from prometheus_client import CollectorRegistry, generate_latest
 
 from onceseen_protocol.errors import OnceseenError, StreamUnavailableError
-from onceseen_protocol.files import make_folder, write_atomically
+from onceseen_protocol.files import write_atomically
 from onceseen_protocol.models.manifest import PROBE_NAMES
 from onceseen_protocol.progress import log
 from onceseen_protocol.provisional import keep, provisional_stream
-from onceseen_protocol.server import add_common_routes, serving
 from onceseen_protocol.streams import open_reader
 from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import Reader
@@ -28,9 +24,9 @@ from onceseen_trainer.learners.catalogue import find_method
 from onceseen_trainer.pipeline.commands import carry_out_commands
 from onceseen_trainer.pipeline.failures import MACHINE_FAULTS, describe_fault, raising_failures
 from onceseen_trainer.pipeline.inbox import InboxKeeper
+from onceseen_trainer.pipeline.intake.sharing import Sharing
 from onceseen_trainer.pipeline.loop import Loop
 from onceseen_trainer.pipeline.mirror import mirror_of
-from onceseen_trainer.pipeline.newest_model import NewestModel
 from onceseen_trainer.pipeline.policy import with_policy
 from onceseen_trainer.pipeline.settings import TrainerSettings
 from onceseen_trainer.pipeline.settle import settle
@@ -38,33 +34,34 @@ from onceseen_trainer.pipeline.setup import check_settings, set_up
 from onceseen_trainer.service.mending import mending_the_store
 from onceseen_trainer.service.metrics import HomeMetrics
 
-DEFAULT_PORT = 8001
 _LONGEST_PAUSE_SECONDS = 30
 
 
 def train(
     settings: TrainerSettings,
     once: bool,
-    console: Callable[[TrainerSettings, NewestModel], FastAPI] | None = None,
+    server: Callable[[], AbstractContextManager[None]] | None = None,
+    sharing: tuple[Sharing, Sharing] | None = None,
 ) -> None:
-    if settings.metrics_file and settings.metrics_file.is_dir():
-        raise OnceseenError(f"{settings.metrics_file} is a folder. Name a .prom file in it.")
+    """With `sharing`, other models read its stream and its unknowns too."""
+    check_metrics_file(settings)
     check_live(settings)
     with ExitStack() as stack:
         home = stack.enter_context(home_to_work_in(settings.home))
         stack.enter_context(home.locked())
+        home.sweep_scratch()
         queue = stack.enter_context(closing(FolderStream(home.queue_folder, create="queue")))
         remembered = with_policy(settings, home.setup())
-        metrics = HomeMetrics(remembered)
         if once and settings.metrics_file:
             # A run that fails has the most to report.
-            stack.callback(_write_metrics, metrics, settings.metrics_file)
+            stack.callback(write_metrics, HomeMetrics(settings).registry, settings.metrics_file)
         stack.enter_context(_noting_an_outage(home))
         readers: dict[str, Reader] = {queue.id: queue}
         if settings.stream:
             stack.enter_context(provisional_stream(settings.stream))
             group = settings.kafka_group or f"onceseen-{home.id[:12]}"
             reader = open_reader(settings.stream, settings, group, create_folder=not once)
+            reader = sharing[0].reader_for(settings.model, reader) if sharing else reader
             readers[reader.id] = stack.enter_context(closing(reader))
             # An address that has worked before is worth waiting for. A new one may be mistyped.
             if not home.streams.last_at(reader.name):
@@ -73,11 +70,9 @@ def train(
         if mirror := mirror_of(home, remembered):
             mirror.look_ahead()
         home.faults.write()
-        inbox = InboxKeeper(remembered, newest := NewestModel())
-        if console and (settings.port is not None or not once):
-            app = _app(home, metrics, console(settings, newest))
-            url = stack.enter_context(serving(app, settings, DEFAULT_PORT, "/|/console(/.*)?"))
-            log.info("Serving the console, models and /metrics at %s", url)
+        inbox = InboxKeeper(remembered, sharing and sharing[1])
+        if server:
+            stack.enter_context(server())
         if once:
             with raising_failures(home):
                 _work(home, settings, list(readers.values()), once=True)
@@ -93,6 +88,11 @@ def train(
             _keep_working(home, settings, list(readers.values()))
 
 
+def check_metrics_file(settings: TrainerSettings) -> None:
+    if settings.metrics_file and settings.metrics_file.is_dir():
+        raise OnceseenError(f"{settings.metrics_file} is a folder. Name a .prom file in it.")
+
+
 @contextmanager
 def _noting_an_outage(home: Home) -> Iterator[None]:
     try:
@@ -102,8 +102,8 @@ def _noting_an_outage(home: Home) -> Iterator[None]:
         raise
 
 
-def _write_metrics(metrics: HomeMetrics, path: Path) -> None:
-    write_atomically(path, [generate_latest(metrics.registry)])
+def write_metrics(registry: CollectorRegistry, path: Path) -> None:
+    write_atomically(path, [generate_latest(registry)])
 
 
 def _work(home: Home, settings: TrainerSettings, readers: Sequence[Reader], once: bool) -> None:
@@ -151,16 +151,6 @@ def check_live(settings: TrainerSettings) -> None:
             f"'{settings.method}' keeps its training data, so it is only a reference point "
             "for 'onceseen replay'. Choose another --method."
         )
-
-
-def _app(home: Home, metrics: HomeMetrics, console: FastAPI) -> FastAPI:
-    add_common_routes(app := FastAPI(openapi_url=None), metrics.registry)
-    for path in ("/", "/console"):
-        app.add_route(path, lambda _: RedirectResponse("console/"))
-    app.mount("/console", console)
-    make_folder(home.store.root)
-    app.mount("/", StaticFiles(directory=home.store.root))
-    return app
 
 
 def _describe(update: Update) -> str:

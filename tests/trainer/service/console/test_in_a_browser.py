@@ -114,7 +114,7 @@ def test_a_held_lesson_and_two_people_naming_one_group(browser, home):
         expect(first.locator("#troubles")).to_contain_text(re.compile("held back.*'drei'"))
         second.get_by_label("Name", exact=True).fill("Rouge")
         # It has not heard yet when its user presses Enter.
-        second.route("**/overview", lambda route: None)
+        second.route("**/status", lambda route: None)
         first.get_by_label("Name", exact=True).fill("Red")
         first.keyboard.press("Enter")
         expect(first.locator("#toast")).to_contain_text("Learning 8 photos as 'Red'")
@@ -147,11 +147,11 @@ def test_another_sites_page_cannot_act_through_it(browser, home, tmp_path):
         (page := context.new_page()).goto(f"http://127.0.0.1:{port}/")
         outcomes = page.evaluate(
             """url => Promise.all([{ mode: "no-cors" }, {}].map(mode => fetch(url, {
-                method: "POST", body: '{"kind": "forget", "name": "1"}', ...mode,
-                headers: { "X-Onceseen-Console": "1", "Content-Type": "application/json" },
+                method: "POST", body: '{"class": "1"}', ...mode,
+                headers: { "Content-Type": "application/json" },
             }).then(response => response.type, () => "refused")))""",
-            f"{trainer.url}/console/api/edits",
+            f"{trainer.url}/v1/models/onceseen/classes/forget",
         )
-        assert outcomes == ["opaque", "refused"]
+        assert outcomes == ["refused", "refused"]
         assert page.frames[1].locator("nav").count() == 0
     assert drain(home).version == 1

@@ -40,7 +40,7 @@ def test_a_lesson_is_swapped_and_undone_while_later_ones_stay(browser, home):
         console(browser, trainer, timezone_id="Asia/Kolkata", locale="en-GB") as page,
     ):
         fetches, dialog = [], page.get_by_role("dialog")
-        page.on("request", lambda request: "api/lessons" in request.url and fetches.append(request))
+        page.on("request", lambda request: "/lessons?" in request.url and fetches.append(request))
         expect(page.locator("#summary")).to_contain_text("Version 3")
         assert not fetches
         page.get_by_role("link", name="Lessons").click()
@@ -114,14 +114,14 @@ def test_a_thousand_lessons_and_classes_by_keyboard_on_a_phone(browser, home):
     real = lessons(home)[0].model_dump(mode="json")
     many = [real | {"id": number, "name": "x" * 64} for number in range(2, 1001)]
     wide = real | {"classes": real["classes"] | {f"Item {n}": 1 for n in range(990)}}
-    answer = {"lessons": [*many, wide], "subtracts": True, "undo_days": 90}
+    answer = {"items": [*many, wide], "next": None}
     with (
         server("train", "--home", home, log=Path("log")) as trainer,
         console(browser, trainer, **PHONE) as page,
     ):
         # The first fetch fails, and a later poll makes up for it.
-        page.route("**/api/lessons", lambda route: route.fulfill(json=answer))
-        page.route("**/api/lessons", lambda route: route.abort(), times=1)
+        page.route("**/lessons?*", lambda route: route.fulfill(json=answer))
+        page.route("**/lessons?*", lambda route: route.abort(), times=1)
         page.get_by_role("link", name="Lessons").tap()
         expect(cards := page.get_by_role("article")).to_have_count(30)
         expect(page.locator("#lessons-problem")).to_be_empty()

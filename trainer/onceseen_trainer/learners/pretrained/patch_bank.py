@@ -76,6 +76,9 @@ class PatchBank:
             if part and (bank := self.banks.pop(target, Bank()).plus(part, sign)):
                 self.banks[target] = Bank(bank.groups)
 
+    def absorb(self, other: "PatchBank", targets: Sequence[int]) -> None:
+        self.add_statistics(((targets[own], bank) for own, bank in other.banks.items()), 1)
+
     def regroup(self, groups: Groups, images: Sequence[int] = ()) -> None:
         banks, self.banks = self.banks, {}
         for target, group in enumerate(groups):

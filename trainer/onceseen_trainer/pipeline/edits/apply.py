@@ -20,11 +20,16 @@ def apply_edit(draft: Draft, before: State, edit: Command) -> None:
         if edit.into and any({edit.name, edit.into} <= {*e} for e in (probes, draft.total.images)):
             draft.remeasured.add(edit.into)
         draft.regroup(edit.renamed)
-    elif edit.number:
-        lesson = draft.lessons.get(edit.number)
-        if not lesson or all(edit.renamed(label) == label for label in lesson.labels):
-            raise OnceseenError(f"Lesson {edit.number} has changed since that was asked for.")
-        draft.relabel(edit.number, edit.renamed)
+    elif edit.combination:
+        if before.version != edit.combination.after_version:
+            raise OnceseenError("The home has changed meanwhile. Discard this, and combine again.")
+        draft.become(edit.combination)
+    elif edit.lessons:
+        for number in edit.lessons:
+            lesson = draft.lessons.get(number)
+            if not lesson or all(edit.renamed(label) == label for label in lesson.labels):
+                raise OnceseenError(f"Lesson {number} has changed since that was asked for.")
+        draft.relabel(edit.lessons, edit.renamed)
     elif edit.name:
         check_known(edit.name, draft.total.images)
         if edit.action == "alias":

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from onceseen_protocol.errors import OnceseenError
-from onceseen_protocol.text import Spellings
+from onceseen_protocol.text import Spellings, a_few
 from onceseen_trainer.home.commands import Command
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.images import SCENES, Learned
@@ -23,6 +23,10 @@ def lesson_edit(home: Home, typed: Command) -> Command:
         raise OnceseenError(refusal)
     if typed.action == "unlearn":
         return Command(action="unlearn", purge=typed.purge)
+    if bool(typed.source) == bool(typed.number) or (typed.source and typed.name):
+        raise OnceseenError("Give either a lesson's id, with or without a class, or a source.")
+    if typed.source:
+        return _undoing_a_source(home, typed.source)
     state, images = home.state(), home.images.of_lesson(number := typed.number or 0).values()
     if not images:
         raise OnceseenError(f"The model has no lesson {number}. See 'onceseen lessons list'.")
@@ -55,6 +59,20 @@ def lesson_edit(home: Home, typed: Command) -> Command:
         check_some_left(
             home, [(i.label, edit.renamed(i.label)) for i in images if i.split == "train"]
         )
+    return edit
+
+
+def _undoing_a_source(home: Home, source: str) -> Command:
+    lessons = home.lessons.all({lesson.id for lesson in home.state().lessons})
+    numbers = tuple(each.id for each in lessons if each.undoable and each.is_from(source))
+    if not numbers:
+        known = sorted({each.source for each in lessons if each.undoable})
+        others = f" The sources of those that can are {a_few(known)}." if known else ""
+        raise OnceseenError(f"No lesson from '{source}' can be undone.{others}")
+    edit = Command(action="undo", source=source, numbers=numbers)
+    if edit not in waiting_edits(home):
+        images = (image for number in numbers for image in home.images.of_lesson(number).values())
+        check_some_left(home, [(each.label, None) for each in images if each.split == "train"])
     return edit
 
 

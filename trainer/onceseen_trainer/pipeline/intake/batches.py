@@ -1,6 +1,7 @@
 """Where one batch ends. Every method here runs inside the collector's transaction."""
 
 import time
+from typing import NamedTuple
 
 from onceseen_protocol.progress import log
 from onceseen_protocol.records import Seal
@@ -8,6 +9,17 @@ from onceseen_protocol.streams.interface import Delivery
 from onceseen_trainer.home.batches import UNNAMED, WaitingBatch
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.pipeline.settings import TrainerSettings
+
+# Enough for the release gate to judge.
+_FEEDBACK_IMAGES = 50
+
+
+class Key(NamedTuple):
+    """The records of one batch agree in all of these."""
+
+    name: str
+    author: str | None = None
+    camera: str | None = None
 
 
 class OpenBatches:
@@ -27,13 +39,13 @@ class OpenBatches:
                 self.close(batch)
         self._home.streams.move(self._stream, {delivery.partition: delivery.offset + 1})
 
-    def receive(self, name: str, delivery: Delivery, seal: Seal | None = None) -> int:
+    def receive(self, key: Key, delivery: Delivery, seal: Seal | None = None) -> int:
         """Counts a record towards its batch's seal, readable or not, and returns the batch's id."""
         others = self._batches.open_in(self._stream)
-        if not (batch := next((each for each in others if each.name == name), None)):
+        if not (batch := next((each for each in others if _key_of(each) == key), None)):
             if len(others) >= self._settings.max_open_batches:
-                self.close(min(others, key=lambda other: other.timestamp_ms))
-            batch = self._batches.get(self._batches.add(self._stream, name))
+                self.close(min(others, key=lambda other: (not other.camera, other.timestamp_ms)))
+            batch = self._batches.get(self._batches.add(self._stream, **key._asdict()))
         counts = {"expected": seal.count or 0} if seal else {"received": batch.received + 1}
         place = {"partition": delivery.partition, "timestamp_ms": delivery.timestamp_ms}
         self._batches.update(batch.id, **counts, **place)
@@ -42,15 +54,17 @@ class OpenBatches:
 
     def close_if_complete(self, number: int) -> None:
         batch = self._batches.get(number)
-        if batch.name == UNNAMED:
-            if batch.spooled >= self._settings.max_unnamed_images:
+        if batch.name == UNNAMED or batch.camera:
+            if batch.spooled >= (
+                _FEEDBACK_IMAGES if batch.camera else self._settings.max_unnamed_images
+            ):
                 self._mark_closed(batch)
         elif batch.expected is not None and batch.received >= batch.expected:
             self._mark_closed(batch)
         elif batch.spooled >= self._settings.max_batch_images:
             self._mark_closed(batch)
             # The rest follows as a batch of the same name, and the seal still counts them all.
-            carried = "received", "expected", "partition", "timestamp_ms"
+            carried = "received", "expected", "partition", "timestamp_ms", "author"
             self._batches.add(batch.stream, batch.name, **{n: getattr(batch, n) for n in carried})
 
     def close_all(self) -> None:
@@ -72,7 +86,7 @@ class OpenBatches:
                 "Batch %s closes with %d of the %d records that its seal counts.",
                 *(batch.name, batch.received, batch.expected),
             )
-        elif batch.name != UNNAMED:
+        elif batch.name != UNNAMED and not batch.camera:
             log.warning("Batch %s closes without a seal.", batch.name)
         self._mark_closed(batch)
 
@@ -81,5 +95,11 @@ class OpenBatches:
         self._batches.close(batch.id, self._home.streams.positions())
 
     def _patience(self, batch: WaitingBatch) -> float:
+        if batch.camera:
+            return self._settings.gather_seconds
         awaits_seal = batch.name != UNNAMED and batch.expected is None
         return self._settings.seal_timeout_seconds if awaits_seal else self._settings.quiet_seconds
+
+
+def _key_of(batch: WaitingBatch) -> Key:
+    return Key(batch.name, batch.author, batch.camera)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from onceseen_protocol.errors import BadRecordError, StreamUnavailableError
 from onceseen_protocol.progress import log
@@ -11,11 +11,13 @@ from onceseen_protocol.streams.interface import Delivery, Reader, RecordsLostErr
 from onceseen_protocol.text import MAX_NAME_LENGTH
 from onceseen_trainer.home.batches import UNNAMED
 from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.lessons import FEEDBACK
 from onceseen_trainer.home.spool import ClosedBatch
 from onceseen_trainer.home.state import Setup
 from onceseen_trainer.pipeline.intake.admission import Admission
-from onceseen_trainer.pipeline.intake.batches import OpenBatches
+from onceseen_trainer.pipeline.intake.batches import Key, OpenBatches
 from onceseen_trainer.pipeline.intake.decoding import Decoder
+from onceseen_trainer.pipeline.intake.sharing import FOREIGN
 from onceseen_trainer.pipeline.intake.turns import (
     AWAITING_SECOND_CLASS,
     awaits_second_class,
@@ -141,10 +143,14 @@ class Collector:
         with closing(self._decoder.open(deliveries)) as contents, self._home.transaction():
             for delivery, content in zip(deliveries, contents, strict=True):
                 batches.advance_to(delivery)
+                if delivery.record is FOREIGN:
+                    continue
+                # Whoever can write to another stream could claim to be anyone.
+                key = _key_of(delivery, reader.name == str(self._home.queue_folder))
                 if isinstance(content, Seal):
-                    batch = batches.receive(content.batch, delivery, content)
+                    batch = batches.receive(Key(content.batch, key.author), delivery, content)
                 else:
-                    batch = batches.receive(_header_batch(delivery), delivery)
+                    batch = batches.receive(key, delivery)
                     place = f"{reader.name} partition {delivery.partition} offset {delivery.offset}"
                     admission.admit(batch, content, place, _header_source(delivery))
                 batches.close_if_complete(batch)
@@ -152,11 +158,14 @@ class Collector:
         reader.acknowledge(self._home.streams.positions()[reader.id])
 
 
-def _header_batch(delivery: Delivery) -> str:
-    try:
-        return delivery.record.batch_name() or UNNAMED
-    except BadRecordError:
-        return UNNAMED
+def _key_of(delivery: Delivery, knows_authors: bool) -> Key:
+    record, key = delivery.record, Key(UNNAMED)
+    with suppress(BadRecordError):
+        key = Key(record.batch_name() or UNNAMED)
+        key = key._replace(author=record.header("author") if knows_authors else None)
+        if camera := record.feedback_camera():
+            return Key(FEEDBACK, key.author, camera)
+    return key
 
 
 def _header_source(delivery: Delivery) -> str | None:

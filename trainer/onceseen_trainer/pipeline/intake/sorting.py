@@ -6,6 +6,7 @@ from onceseen_protocol.records import Split
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.images import ImageChanges, Learned
 from onceseen_trainer.home.paired import Paired
+from onceseen_trainer.home.site import load_images
 from onceseen_trainer.home.spool import ClosedBatch, SpooledImages
 from onceseen_trainer.pipeline.edits.lessons import why_fixed, why_no_lessons
 
@@ -33,13 +34,18 @@ def new_in(batch: ClosedBatch, home: Home) -> ClosedBatch:
 
 def image_changes(batch: ClosedBatch, home: Home) -> ImageChanges:
     changes: ImageChanges = {}
-    if (edit := batch.edit) and (edit.regroups or edit.number):
-        of = home.images
-        for digest, row in (
-            of.of_lesson(edit.number) if edit.number else of.of_class(edit.name)
-        ).items():
+    if (edit := batch.edit) and (edit.regroups or edit.lessons):
+        parts = (
+            map(home.images.of_lesson, edit.lessons)
+            if edit.lessons
+            else [home.images.of_class(edit.name)]
+        )
+        for digest, row in (pair for part in parts for pair in part.items()):
             if (label := edit.renamed(row.label)) != row.label:
                 changes[digest] = row._replace(label=label) if label else None
+    if edit and edit.combination:
+        before, after = home.images.in_order(), load_images(batch.attachment.read_bytes())
+        changes |= {d: after.get(d) for d in before | after if before.get(d) != after.get(d)}
     if edit and edit.upgrade:
         # Their embeddings are of no use now, so they may be sent again.
         given = Paired.read(batch.attachment).hashes

@@ -41,6 +41,6 @@ def has_work(home: Home) -> bool:
         waiting = any(
             each.is_accepted or each.stream in (queue, OPERATOR)
             for each in batches
-            if not (each.failure or each.is_held)
+            if not (each.failure or each.is_held or each.is_gathering)
         )
         return bool(unread) or (waiting and not awaits_second_class(home))

@@ -61,8 +61,9 @@ class PartReader(PhotoReader):
             tiles=tuple(view.framing for view in views),
             marks=tuple(box.edges for box in image.boxes or ()),
             source=image.source or "",
+            is_sighting=bool(image.feedback_on),
         )
-        about = np.stack([view.pixels for view in views]), bool(image.video), image.correct
+        about = np.stack([view.pixels for view in views]), not image.can_measure, image.correct
         return [Decoded(digest, image.label, image.split, *about, place)]
 
     def sighted(self, image: bytes, digest: bytes, label: str, how: Preprocessing) -> list[Decoded]:

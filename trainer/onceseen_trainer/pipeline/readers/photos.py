@@ -52,7 +52,7 @@ class PhotoReader:
         return replace(image, skipped_boxes=())
 
     def examples(self, image: LabelledImage, digest: bytes, how: Preprocessing) -> list[Decoded]:
-        about = bool(image.video), image.correct
+        about = not image.can_measure, image.correct
         return [Decoded(digest, image.label, image.split, decode(image.data, how), *about)]
 
     def sighted(self, image: bytes, digest: bytes, label: str, how: Preprocessing) -> list[Decoded]:

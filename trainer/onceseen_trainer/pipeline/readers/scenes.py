@@ -84,7 +84,7 @@ class SceneReader(PhotoReader):
             hashes = sorted({box for box, _ in boxes})
             start = digest[:FILE_BYTES] + bytes([_SCENE, tile])
             scene = (start + hashlib.sha256(b"".join(hashes)).digest())[: len(digest)]
-            about = image.split, view.pixels, bool(image.video), image.correct
+            about = image.split, view.pixels, not image.can_measure, image.correct
             whole = place.model_copy(update={"boxes": tuple(each.hex() for each in hashes)})
             found.append(Decoded(scene, SCENES, *about, whole))
             found += (Decoded(box, label, *about, _around(box, place)) for box, label in own)

@@ -1,0 +1,1 @@
+"""Many shops, many models and many machines."""

@@ -1,1 +1,0 @@
-"""The page from which a person teaches, corrects and watches the model."""
