@@ -64,6 +64,22 @@ def test_a_photo_that_is_left_out_scores_like_a_new_one():
     assert np.mean(left_out) == pytest.approx(np.mean(new), rel=0.04)
 
 
+def test_it_does_so_too_when_the_named_flaws_look_like_the_odd_spots_of_good_parts():
+    spots = np.random.default_rng(0).normal(size=(40, WIDTH))
+
+    def spotted(seed):
+        chance = np.random.default_rng(seed)
+        rows = chance.normal(0, 0.1, (20, WIDTH))
+        rows[:4] += spots[chance.integers(len(spots))]
+        rows[4:, 0] += 3
+        return Sample(packed(rows[4:5])[0], packed(rows))
+
+    (group,) = bank_of([spotted(seed) for seed in range(40)]).groups
+    inspector = Inspector(group, {"spot": [spotted(seed) for seed in range(200, 400)]}, 0.05)
+    new = [inspector.run(unit(spotted(seed).patches)).score for seed in range(1000, 1200)]
+    assert np.mean(np.array(new) > inspector.threshold) < 0.1
+
+
 @pytest.mark.parametrize(("photos", "budget"), [(16, 0.05), (16, 0.01), (200, 0.05), (50, 0.2)])
 def test_a_threshold_keeps_its_budget_on_average(photos, budget):
     scores = np.random.default_rng(0).lognormal(-1.5, 0.15, (500, photos + 200))

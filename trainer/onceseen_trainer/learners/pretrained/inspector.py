@@ -6,15 +6,24 @@ chosen on the validation photos of three products."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from onceseen_protocol.models.flaws import Inspected
 from onceseen_protocol.models.runtime import Floats
 from onceseen_trainer.encoders.onnx_graphs import build_graph, linear_head
 from onceseen_trainer.learners.banks import FEW_PHOTOS, Bank, Group, Sample
-from onceseen_trainer.learners.patch_sets import Patches, distances, in_no_order, typical, unit
+from onceseen_trainer.learners.patch_sets import (
+    SAME,
+    Patches,
+    distances,
+    in_no_order,
+    typical,
+    unit,
+)
 
 # A part's score is the mean of so many patches'.
 WORST = 4
@@ -29,6 +38,16 @@ _STRAY_SHARE, _STRAY_GAP = 0.1, 1.5
 _HANDICAP = 0.1
 
 
+class _Candidates(NamedTuple):
+    """The patches of one kind's samples."""
+
+    patches: Patches
+    # Each one's nearest good patch, how far that is, and how far it must be to count as a flaw.
+    nearest: NDArray[np.intp]
+    gaps: Floats
+    needed: Floats
+
+
 class Inspector:
     def __init__(self, good: Group, flaws: Mapping[str, Sequence[Sample]], budget: float) -> None:
         """Given the samples of this product's flaws, by kind."""
@@ -36,34 +55,68 @@ class Inspector:
         # The inbox takes the worst of the good parts, which would push the threshold ever higher.
         self.samples = [s for s in good.samples if not s.is_picked] if good.count > 1 else []
         self._gaps: dict[tuple[bytes, bool], Floats] = {}
+        self._owned: dict[bytes, NDArray[np.bool_]] = {}
+        self._left_out: dict[tuple[bytes, str | None], Inspected] = {}
         usual = np.median([_mean_of_worst(self._to_good(s, True)) for s in self.samples] or [0])
         most = max(_MOST_FLAW_PATCHES // max(len(flaws), 1), 1)
+        self._candidates = {kind: self._candidates_in(own, usual) for kind, own in flaws.items()}
         self._kinds = {
-            kind: typical(in_no_order(np.vstack([self._flaw_in(s, usual) for s in own])), most)[0]
-            for kind, own in flaws.items()
+            kind: typical(in_no_order(own.patches[own.gaps >= own.needed]), most)[0]
+            for kind, own in self._candidates.items()
         }
         self._units = {kind: unit(patches) for kind, patches in self._kinds.items()}
 
-    def _flaw_in(self, sample: Sample, usual: np.floating) -> Patches:
-        """Its oddest patches, as far as they are odder than a good part's worst."""
-        gaps = self._to_good(sample, False)
-        rows = np.argsort(-gaps, kind="stable")[:_PATCHES_OF_A_FLAW]
-        return sample.patches[rows[: max((gaps[rows] >= usual).sum(), 1)]]
+    def _candidates_in(self, samples: Sequence[Sample], usual: np.floating) -> _Candidates:
+        """A photo's flaw is its oddest patches, if they are odder than a good part's worst."""
+        parts = []
+        for sample in samples:
+            cosines = unit(sample.patches) @ self._bank.T
+            gaps = 1 - cosines.max(axis=1).clip(min=0)
+            needed = min(max(np.sort(gaps)[-_PATCHES_OF_A_FLAW:][0], usual), gaps.max())
+            parts.append((sample.patches, cosines.argmax(axis=1), gaps, np.full_like(gaps, needed)))
+        return _Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _flaws_without(self, good: Sample) -> list[Floats]:
+        """Each kind's patches, had this photo not taught. Nothing that is like its own odd spots
+        could be taken for a flaw while it did, and a new part has no such shelter."""
+        is_own = self._own(good)
+        kinds, others = [], self._bank[~is_own]
+        for kind, own in self._candidates.items():
+            sheltered = is_own[own.nearest] & (own.gaps < own.needed)
+            rows = unit(own.patches[sheltered])
+            more = rows[distances(rows, others) >= own.needed[sheltered]]
+            kinds.append(np.vstack([self._units[kind], more]))
+        return kinds
 
     def _to_good(self, sample: Sample, is_good: bool) -> Floats:
         if (key := (sample.patches.tobytes(), is_good)) not in self._gaps:
-            self._gaps[key] = distances(unit(sample.patches), self._bank, without_own=is_good)
+            others = self._bank[~self._own(sample)] if is_good else self._bank
+            self._gaps[key] = distances(unit(sample.patches), others)
         return self._gaps[key]
 
+    def _own(self, good: Sample) -> NDArray[np.bool_]:
+        """The bank's patches that came from this photo."""
+        if (key := good.patches.tobytes()) not in self._owned:
+            self._owned[key] = distances(self._bank, unit(good.patches)) <= 1 - SAME
+        return self._owned[key]
+
     def run(self, patches: Floats) -> Inspected:
-        return self._inspected(patches, distances(patches, self._bank))
+        to_kinds = [distances(patches, own) for own in self._units.values()]
+        return self._inspected(distances(patches, self._bank), to_kinds)
 
     def left_out(self, sample: Sample, kind: str | None) -> Inspected:
         """As if its photo had not taught that kind of flaw or, with none, what is good."""
-        return self._inspected(unit(sample.patches), self._to_good(sample, not kind), kind)
+        if (key := (sample.patches.tobytes(), kind)) not in self._left_out:
+            patches, is_good = unit(sample.patches), not kind
+            kinds = self._flaws_without(sample) if is_good and self._units else self._units.values()
+            to_kinds = [
+                distances(patches, own, name == kind)
+                for name, own in zip(self._units, kinds, strict=True)
+            ]
+            self._left_out[key] = self._inspected(self._to_good(sample, is_good), to_kinds)
+        return self._left_out[key]
 
-    def _inspected(self, patches: Floats, to_good: Floats, kind: str | None = None) -> Inspected:
-        to_kinds = [distances(patches, own, name == kind) for name, own in self._units.items()]
+    def _inspected(self, to_good: Floats, to_kinds: Sequence[Floats]) -> Inspected:
         scores = to_good
         if to_kinds:
             nearness = _REACH * to_good / np.min(to_kinds, axis=0).clip(min=_LEAST_DISTANCE)
