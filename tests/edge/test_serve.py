@@ -32,6 +32,8 @@ def test_http_and_the_predict_command_give_the_same_answer(edge, learned_home, d
         "version",
         "class_id",
         "metadata",
+        "familiarity",
+        "id",
     ]
     assert (answer["label"], answer["version"], len(answer["top"])) == ("7", 5, 5)
     form = {"files": {"photo": ("a b.png", photo.read_bytes())}, "data": {"till": "7"}}

@@ -1,6 +1,7 @@
 """A real Ray cluster on loopback."""
 
 import os
+import secrets
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from tests.support.processes import background, free_port
 
 # Ray would otherwise listen on the machine's outer address, and report its use.
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+ON_LOOPBACK |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 @contextmanager

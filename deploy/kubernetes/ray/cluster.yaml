@@ -17,7 +17,10 @@ spec:
         containers:
           - name: head
             image: onceseen-trainer
-            env: [{ name: RAY_USAGE_STATS_ENABLED, value: "0" }]
+            env:
+              - { name: RAY_USAGE_STATS_ENABLED, value: "0" }
+              - { name: RAY_AUTH_MODE, value: token }
+              - { name: RAY_AUTH_TOKEN, valueFrom: { secretKeyRef: { name: tokens, key: ray } } }
             ports: [{ name: gcs, containerPort: 6379 }, { name: client, containerPort: 10001 }]
             readinessProbe:
               tcpSocket: { port: 6379 }
@@ -54,7 +57,10 @@ spec:
           containers:
             - name: worker
               image: onceseen-trainer
-              env: [{ name: RAY_USAGE_STATS_ENABLED, value: "0" }]
+              env:
+                - { name: RAY_USAGE_STATS_ENABLED, value: "0" }
+                - { name: RAY_AUTH_MODE, value: token }
+                - { name: RAY_AUTH_TOKEN, valueFrom: { secretKeyRef: { name: tokens, key: ray } } }
               readinessProbe:
                 tcpSocket: { port: 6700 }
               livenessProbe:

@@ -6,3 +6,12 @@ configMapGenerator:
   - name: trainer
     behavior: merge
     literals: ["ONCESEEN_WORKERS=ray://workers-head-svc:10001"]
+patches:
+  - target: { kind: StatefulSet, name: trainer }
+    patch: |
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: { name: RAY_AUTH_MODE, value: token }
+      - op: add
+        path: /spec/template/spec/containers/0/env/-
+        value: { name: RAY_AUTH_TOKEN, valueFrom: { secretKeyRef: { name: tokens, key: ray } } }

@@ -271,6 +271,8 @@ def test_the_list_says_what_each_lesson_was_and_did(home, tmp_path):
         "id": 2,
         "name": "tuesday",
         "source": str(tmp_path / "topic"),
+        "author": None,
+        "site": None,
         "classes": {"1": 20, "2": 20, "5": 20},
         "eval_images": {"1": 1, "2": 1, "5": 1},
         "undoable": True,

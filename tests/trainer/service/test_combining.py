@@ -8,6 +8,7 @@ from onceseen import OnceseenError
 from tests.support import parts, scenes
 from tests.support.commands import call
 from tests.support.crashes import cut_off_everywhere
+from tests.support.onnx_encoders import write_encoder
 from tests.support.photos import answers, counts, digit_records, seal, sealed_digits, teach
 from tests.support.sightings import BLUE, KNOWN, RED, lesson
 
@@ -71,7 +72,7 @@ def test_what_a_site_mends_follows_and_what_is_renamed_here_stays():
 
 
 def test_unlike_homes_are_refused_by_name_and_one_name_for_two_things_is_noticed(
-    station, tiny_encoder, tiny_dinov2, monkeypatch
+    station, tiny_encoder, monkeypatch
 ):
     monkeypatch.setenv("ONCESEEN_ENCODER", str(tiny_encoder))
     shared = [("1", KNOWN[0]), ("2", KNOWN[4]), ("3", KNOWN[9])]
@@ -82,12 +83,12 @@ def test_unlike_homes_are_refused_by_name_and_one_name_for_two_things_is_noticed
 
     teach(Path("fast"), lesson("1", RED, range(4)), crop="0,0,0.5,1")
     teach(Path("net"), sealed_digits("x", [0, 1]), method="finetune", backbone="dense", epochs=1)
-    teach(Path("small"), lesson("1", RED, range(4)), encoder=str(tiny_dinov2))
+    teach(Path("small"), lesson("1", RED, range(4)), **write_encoder(Path("own.onnx")))
     Path("text").write_text("text")
     for other, reason in {
         station: "a has the task classes, and station has flaws",
         "fast": "a has the setting crop None, and fast has",
-        "small": r"a has the encoder \S*tiny .*, and small has \S*tiny-dinov2",
+        "small": r"a has the encoder \S*tiny .*, and small has \S*own",
         "net": "net has the method finetune, whose lessons cannot be added up",
         "text": "neither a home nor",
         "nowhere": "no trainer home in nowhere",

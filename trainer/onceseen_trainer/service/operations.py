@@ -150,6 +150,9 @@ def combine(settings: TrainerSettings, sources: Sequence[str], giver: Giver | No
     require_trainer()
     if not sources:
         raise OnceseenError("Name the homes to combine.")
+    # The sites say how it learns.
+    given = settings.model_fields_set - KeptSettings.model_fields.keys()
+    settings = TrainerSettings.model_construct(**{name: getattr(settings, name) for name in given})
     with home_to_work_in(settings.home) as home, home.scratch_folder() as scratch:
         if is_set_up := bool(home.setup()):
             see_done(home, settings)
