@@ -3,14 +3,14 @@
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
 from PIL import Image
 from prometheus_client import Counter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictInt
 
 from onceseen_edge.outbox import Allowance, Outbox
 from onceseen_edge.served import Served
@@ -27,7 +27,7 @@ from onceseen_protocol.progress import log
 from onceseen_protocol.records import LabelledImage
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams import open_writer, parse_location
-from onceseen_protocol.text import clean_label, counted
+from onceseen_protocol.text import clean_label, counted, plain_name
 from onceseen_protocol.trainer_client import is_trainer
 
 MOST_FRAME_BYTES = 100_000_000
@@ -38,7 +38,7 @@ NOWHERE = "none"
 
 class Given(BaseModel):
     id: str = Field(description="The prediction's.", max_length=100)
-    label: str | int = Field(description="The true class: its name, an alias or its id.")
+    label: str | StrictInt = Field(description="The true class: its name, an alias or its id.")
     object: int = Field(default=0, ge=0, description="For objects, its place in `objects`.")
 
 
@@ -66,7 +66,9 @@ class _Held:
 
 
 class Feedback:
-    def __init__(self, stream: str, settings: Settings, outcomes: Counter) -> None:
+    def __init__(
+        self, stream: str, models: Iterable[str], settings: Settings, outcomes: Counter
+    ) -> None:
         self._settings, self._outcomes = settings, outcomes
         self._held: OrderedDict[str, _Held] = OrderedDict()
         # Those that still have their frame, which takes far more room than the answer.
@@ -77,14 +79,19 @@ class Feedback:
         if not is_trainer(stream):
             parse_location(stream)
         limits = settings.capture_buffer, settings.unknowns_hours * 3600
-        self._outbox = Outbox("feedback", partial(open_writer, stream, settings), outcomes, *limits)
+        new = partial(Outbox, "feedback", partial(open_writer, stream, settings), outcomes, *limits)
+        # A trainer may refuse one model's, and that must not hold up the others'.
+        shared = None if is_trainer(stream) else new()
+        self._outboxes = {name: new() if shared is None else shared for name in models}
 
     @contextmanager
     def running(self) -> Iterator[None]:
         held = "frames and answers" if self._teaches else "answers"
         log.info("Taking feedback, and holding %s for %g s", held, self._settings.feedback_seconds)
-        sending = self._outbox.running() if self._teaches else nullcontext()
-        with sending, in_background(self._keep_expiring, patience=1):
+        with ExitStack() as stack:
+            for outbox in set(self._outboxes.values()) if self._teaches else ():
+                stack.enter_context(outbox.running())
+            stack.enter_context(in_background(self._keep_expiring, patience=1))
             yield
 
     def hold(
@@ -129,8 +136,8 @@ class Feedback:
                 boxes=(Box(label, thing.box),) if isinstance(thing, FoundObject) else None,
                 feedback_on=held.camera,
             )
-            record = example.to_record().with_header("model", held.served.given_name)
-            self._outbox.put(lambda _: record)
+            record = example.to_record().with_header("model", held.served.trainers_name)
+            self._outboxes[held.served.name].put(lambda _: record)
         return receipt
 
     def _why_not(
@@ -162,7 +169,8 @@ class Feedback:
     def _keep_expiring(self, stop: threading.Event) -> None:
         while not stop.wait(1):
             self._expire()
-            self._outbox.expire()
+            for outbox in self._outboxes.values():
+                outbox.expire()
 
     def _expire(self) -> None:
         since = time.monotonic() - self._settings.feedback_seconds
@@ -189,8 +197,10 @@ def _meant(prediction: Prediction, place: int) -> Prediction | FoundObject:
 
 def _label(held: _Held, given: Given) -> str:
     """One that the model does not have is a new class."""
+    text, labels = str(given.label), held.model.manifest.labels
+    alike = (label for label in labels if label.casefold() == plain_name(text).casefold())
     try:
-        return held.model.label_for(str(given.label)) or clean_label(str(given.label))
+        return held.model.label_for(text) or next(alike, None) or clean_label(text)
     except BadRecordError as error:
         raise Refusal(str(error)) from None
 

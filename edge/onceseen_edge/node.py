@@ -54,7 +54,7 @@ class Node(Collector):
         self.capture = (
             Capture(Unknowns(unknowns, settings), settings, captures) if unknowns else None
         )
-        self.feedback = Feedback(feedback, settings, corrections) if feedback else None
+        self.feedback = Feedback(feedback, self.served, settings, corrections) if feedback else None
 
     def collect(self) -> Iterable[Metric]:
         first, *_ = self.served.values()
@@ -78,7 +78,7 @@ class Node(Collector):
         prediction = model.answer(views, embeddings)
         served.metrics.count(prediction, time.perf_counter() - arrived)
         if self.capture:
-            self.capture.offer(image, views, preprocessing, prediction, served.given_name)
+            self.capture.offer(image, views, preprocessing, prediction, served.trainers_name)
         if camera:
             served.live.look_at(camera, views[len(views) // 2].pixels, prediction.unknown, False)
         if camera and self.feedback:

@@ -6,13 +6,15 @@ from onceseen_edge.metrics import ModelMetrics
 from onceseen_edge.poller import Poller
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import ONLY_MODEL, Settings
+from onceseen_protocol.trainer_client import root_and_model
 
 
 class Served:
     def __init__(self, settings: Settings) -> None:
         self.follower = Follower(settings)
-        # What its records carry in the header `model`.
         self.given_name, self.name = settings.model, settings.model or ONLY_MODEL
+        # For its records' header `model`. The store's address has it, if that is the trainer's.
+        self.trainers_name = root_and_model(settings.store)[1] or settings.model
         self.poller = Poller(self.follower, settings.poll_seconds)
         self.metrics = ModelMetrics(self.poller)
         self.live = LiveMetrics(self.name, self.metrics.registry)

@@ -1,5 +1,6 @@
 """Asking a running trainer, through its public API."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ from onceseen_protocol.errors import OnceseenError, StreamUnavailableError
 from onceseen_protocol.http_client import HttpClient
 from onceseen_protocol.progress import log
 from onceseen_protocol.records import Record, Seal, parse_record
-from onceseen_protocol.settings import ONLY_MODEL, Settings
+from onceseen_protocol.settings import MODEL_NAME, ONLY_MODEL, Settings
 
 # Longer than any request is asked to wait.
 _SECONDS = 90
@@ -27,16 +28,22 @@ def is_trainer(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
 
 
+def root_and_model(address: str) -> tuple[str, str | None]:
+    """People give a model's store, or copy the console's address from their browser."""
+    ending = rf"(/v1)?/models/(?P<model>{MODEL_NAME.pattern})/?|/console(/.*)?"
+    found = re.fullmatch(rf"(?i)(?P<root>https?://[^/]+.*?)({ending})", address, re.A)
+    return (found["root"], found["model"]) if found else (address, None)
+
+
 class TrainerClient:
     """It is also a stream's writer, so whatever can send to a topic can send to a trainer."""
 
     def __init__(self, address: str, settings: Settings) -> None:
         if not is_trainer(address):
             raise OnceseenError("A trainer's address looks like http://trainer:8001.")
-        # People copy the console's address from their browser.
-        root = address.partition("/console")[0] if "/console/" in address else address
+        root, model = root_and_model(address)
         self._client = HttpClient(root, "trainer", settings.trainer_token, settings, _SECONDS)
-        self.model, self.close = settings.model or ONLY_MODEL, self._client.close
+        self.model, self.close = model or settings.model or ONLY_MODEL, self._client.close
 
     def ask(self, method: str, path: str, model: str | None = None, **given: Any) -> httpx.Response:
         """A path that does not start with a slash is under the model's."""

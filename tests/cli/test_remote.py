@@ -59,8 +59,11 @@ def test_a_day_of_commands_says_and_does_the_same_from_afar(colours_home, tmp_pa
             here = call(line, near)
             with monkeypatch.context() as patch:
                 patch.setenv("ONCESEEN_TRAINER_TOKEN", token)
-                there = call(f"{line} --trainer {trainer.url}", "unused")
+                there = call(f"{line} --trainer {trainer.url}/models/onceseen")
             assert there == here, line
+        monkeypatch.setenv("ONCESEEN_TRAINER", trainer.url)
+        assert "Version 1 knows 1 class" in call("learn red --label Red", "elsewhere")
+        assert "only one of" in call(f"status --trainer {trainer.url}", near)
         given = {"trainer": trainer.url, "trainer_token": token}
         assert counts(onceseen.status(**given)) == counts(onceseen.status(near))
         assert [each.author for each in onceseen.lessons(**given)] == [None, "anna"]
@@ -68,5 +71,4 @@ def test_a_day_of_commands_says_and_does_the_same_from_afar(colours_home, tmp_pa
         onceseen.create_token("till", "teach", only="a", **given)
         onceseen.revoke_token("anna", **given)
     assert [each.name for each in onceseen.tokens(far)] == ["till"]
-    assert not Path("unused").exists()
     assert not any(Path(far, "scratch").iterdir())

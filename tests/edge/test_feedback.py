@@ -95,7 +95,7 @@ def test_one_node_serves_three_tasks_and_each_correction_reaches_its_model(
 ):
     shutil.copytree(colours_home, "colours")
     shutil.copytree(colours_home, "twin")
-    models = {name: name for name in ("colours", "twin", "trays", "station")}
+    models = {name: name for name in ("colours", "twin", "trays", "station")} | {"stray": "twin"}
     with (
         api("--homes", ".", model="station", gather_seconds=0.2) as client,
         node(models=models, feedback=client.trainer.url) as edge,
@@ -104,6 +104,8 @@ def test_one_node_serves_three_tasks_and_each_correction_reaches_its_model(
         assert first is second
         assert "model=NAME" in edge.ask(swatch(RED, 0))["error"]
         assert edge.client.get("/v2/models/twin/ready").json()["name"] == "twin"
+        # The trainer has no such model, and refuses this one.
+        edge.tell(edge.ask(swatch(RED, 0), model="stray"), "Red")
         edge.tell(edge.ask(swatch(RED, 0), model="twin"), "Red")
         scene = edge.ask(tray(300)[0], model="trays")
         assert edge.tell(scene, "odd", object=99).status_code == 400
@@ -114,6 +116,11 @@ def test_one_node_serves_three_tasks_and_each_correction_reaches_its_model(
             client.trainer.wait_for(f"{name}: Published version .*: 1 image")
             assert counts(onceseen.status(name))[label] == 1
     assert onceseen.status("colours").version == 1
+
+
+def test_a_node_takes_its_models_name_from_the_trainers_address():
+    (served,) = served_by(load_settings(models="https://127.0.0.1:9/shops/models/east/"))
+    assert (served.name, served.trainers_name) == ("onceseen", "east")
 
 
 def test_a_request_chooses_how_many_candidates_and_among_which_classes(edge):

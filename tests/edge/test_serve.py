@@ -3,6 +3,7 @@ import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 
 import httpx
 import pytest
@@ -37,6 +38,7 @@ def test_http_and_the_predict_command_give_the_same_answer(edge, learned_home, d
     ]
     assert (answer["label"], answer["version"], len(answer["top"])) == ("7", 5, 5)
     form = {"files": {"photo": ("a b.png", photo.read_bytes())}, "data": {"till": "7"}}
+    answer["id"] = ANY
     assert httpx.post(f"{edge.url}/predict", **form).json() == answer
     assert predictions(photo, learned_home) == [{"path": str(photo), **answer}]
 

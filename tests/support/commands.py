@@ -6,9 +6,9 @@ from onceseen.commands import app
 from onceseen_protocol.errors import OnceseenError
 
 
-def call(line, home):
+def call(line, home=None):
     """Gives what it printed, or its error."""
-    done = CliRunner().invoke(app, [*line.split(), "--home", str(home)])
+    done = CliRunner().invoke(app, [*line.split(), *(["--home", str(home)] if home else [])])
     if isinstance(done.exception, OnceseenError):
         return f"Error: {done.exception}"
     if not isinstance(done.exception, SystemExit | None):

@@ -10,6 +10,7 @@ from onceseen_protocol.boxes import Edges
 
 _LEAST_SIDE = 640
 _UNKNOWN = 235, 235, 235
+_BOLD = 255, 0, 90
 
 
 def with_boxes(image: Image.Image, boxes: Iterable[tuple[str | None, str, Edges]]) -> Image.Image:
@@ -30,6 +31,16 @@ def with_boxes(image: Image.Image, boxes: Iterable[tuple[str | None, str, Edges]
         left, top = max(min(left, image.width - width - 4), 0), max(top - height - 2, 0)
         pen.rectangle((left, top, left + width + 4, top + height + 2), colour)
         pen.text((left + 2, top), caption, "black", font)
+    return image
+
+
+def with_bold_boxes(image: Image.Image, boxes: Iterable[Edges]) -> Image.Image:
+    """They show even in a thumbnail, and lie outside what they mark."""
+    pen, width = ImageDraw.Draw(image := image.copy()), max(max(image.size) // 150, 1)
+    for edges in boxes:
+        left, top, right, bottom = (e * side for e, side in zip(edges, image.size * 2, strict=True))
+        corners = left - 2 * width, top - 2 * width, right + 2 * width, bottom + 2 * width
+        pen.rectangle(corners, outline=_BOLD, width=width)
     return image
 
 

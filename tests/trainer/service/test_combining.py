@@ -71,6 +71,21 @@ def test_what_a_site_mends_follows_and_what_is_renamed_here_stays():
     assert "old lessons of its own" in call("combine a b", ALL)
 
 
+def test_a_sites_alias_and_metadata_leave_no_trace_once_they_no_longer_hold():
+    teach(A, sealed_digits("x", [0, 1]))
+    teach(B, sealed_digits("x", [2]))
+    onceseen.set_metadata(0, {"sku": 7}, A)
+    first = onceseen.combine([A, B], ALL).classes[1].id
+    onceseen.rename(1, "one", A)
+    renamed = onceseen.combine([A, B], ALL).classes[1]
+    assert (renamed.name, renamed.id, renamed.aliases) == ("one", first, ["1"])
+    teach(B, [*digit_records(4, range(9), "y", label="1"), seal("y")])
+    onceseen.set_metadata(0, {"sku": None}, A)
+    status = onceseen.combine([A, B], ALL)
+    assert counts(status) == {"0": 20, "one": 20, "2": 20, "1": 9}
+    assert not any(known.metadata or known.aliases for known in status.classes)
+
+
 def test_unlike_homes_are_refused_by_name_and_one_name_for_two_things_is_noticed(
     station, tiny_encoder, monkeypatch
 ):

@@ -69,6 +69,8 @@ def test_a_busy_or_broken_model_stalls_no_other(broker, prometheus_installed):
         onceseen.combine(
             [f"{trainer.url}/models/well", "homes/made"], trainer=trainer.url, model="all"
         )
+        other = httpx.post(f"{trainer.url}/v1/models", json={"name": "well", "task": "flaws"})
+        assert other.status_code == 409
         wait_until(Path("copies/all/current.json").exists)
         found = metrics(trainer)
         assert [found["onceseen_model_version", name] for name in ("busy", "well")] == [1, 1]

@@ -64,6 +64,14 @@ def test_the_newest_with_enough_feedback_is_promoted_unless_it_is_worse(second, 
         assert proven_version(status, tallies, None)[0] == outcome
 
 
+def test_a_version_whose_lesson_was_undone_is_not_promoted(home):
+    teach(home, sealed_digits("a", [0]) + sealed_digits("b", [1]))
+    onceseen.promote(1, home)
+    tallies = dict.fromkeys([1, 2], Tally(90, 100))
+    assert proven_version(onceseen.status(home), tallies, None)[0] == 2
+    assert proven_version(onceseen.undo(2, home), tallies, None)[0] is None
+
+
 def test_from_feedback_through_prometheus_to_the_other_nodes(home, tmp_path, prometheus_installed):
     teach(home, sealed_digits("a", [0, 1]))
     onceseen.promote(home=home)

@@ -16,6 +16,7 @@ from onceseen_trainer.home.state import Candidate, Update
 UNNAMED = ""
 # Stands for the stream of a batch that a command made.
 OPERATOR = "operator"
+FEEDBACK = "feedback"
 _REASONS_SHOWN = 10
 
 
@@ -53,6 +54,10 @@ class WaitingBatch:
     def is_gathering(self) -> bool:
         """Feedback stays open for long, and nobody should wait for it."""
         return bool(self.camera) and not self.closed
+
+    def is_from(self, source: str) -> bool:
+        sources = (FEEDBACK, f"{FEEDBACK}:{self.camera}") if self.camera else ()
+        return source in (*sources, self.author)
 
     @property
     def command(self) -> Command | None:

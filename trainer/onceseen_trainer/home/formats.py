@@ -167,6 +167,8 @@ _FOURTH = [
 _FIFTH = [
     # The version that was promoted last.
     "ALTER TABLE home ADD stable INTEGER",
+    # The settings that a trainer of several homes made this one with, until it is set up.
+    "ALTER TABLE home ADD wanted TEXT",
     *(f"ALTER TABLE {name} ADD author TEXT" for name in ("batches", "lessons", "commands")),
     # Only a batch of feedback has one.
     "ALTER TABLE batches ADD camera TEXT",

@@ -79,6 +79,15 @@ class Home:
     def set_up(self, setup: Setup) -> None:
         self._database.run("UPDATE home SET setup = ?", setup.model_dump_json())
 
+    def wanted(self) -> dict[str, JsonValue] | None:
+        wanted: dict[str, JsonValue] | None = json.loads(
+            self._database.value("SELECT wanted FROM home") or "null"
+        )
+        return wanted
+
+    def want(self, settings: Mapping[str, JsonValue]) -> None:
+        self._database.run("UPDATE home SET wanted = ?", json.dumps(settings))
+
     def adjust(self, learning: Mapping[str, JsonValue], policy: Mapping[str, JsonValue]) -> None:
         """Changes these learning settings, and replaces the policy."""
         query = "UPDATE home SET setup = json_set(json_patch(setup, ?), '$.policy', json(?))"

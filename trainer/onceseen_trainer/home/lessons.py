@@ -9,12 +9,11 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from onceseen_protocol.models.manifest import ProbeKind
-from onceseen_trainer.home.batches import OPERATOR
+from onceseen_trainer.home.batches import FEEDBACK, OPERATOR
 from onceseen_trainer.home.database import LISTED, Tables
 from onceseen_trainer.home.images import SCENES
 from onceseen_trainer.learners.scores import Finding
 
-FEEDBACK = "feedback"
 _SECONDS_IN_A_DAY = 86_400
 _ESTIMATED = """coalesce(is_estimated OR site IS NULL AND version <=
     (SELECT json_extract(state, '$.upgrade.after_version') FROM home), 0)"""

@@ -203,6 +203,9 @@ class Spool(Tables):
 
     def read(self, batch: WaitingBatch, shape: tuple[int, ...]) -> ClosedBatch:
         firsts = f"SELECT 1 FROM spooled WHERE hash = own.hash AND NOT is_repeat AND NOT {_HELD}"
+        # A lesson that a caller left open, or feedback, may wait for long. Its repeat need not.
+        slow = "SELECT id FROM batches WHERE closed IS NULL AND coalesce(author, camera) NOT NULL"
+        firsts += f" AND NOT (label = own.label AND split = own.split AND batch IN ({slow}))"
         has_first = f"(EXISTS ({firsts}) OR hash IN (SELECT hash FROM images))"
         query = f"SELECT * FROM spooled AS own WHERE batch = ? AND NOT (is_repeat AND {has_first})"
         rows = self._database.rows(f"{query} ORDER BY slot", batch.id)

@@ -54,6 +54,9 @@ class KnownClass(Frozen):
     aliases: tuple[str, ...] = ()
     # A paused class is kept and learns, and is never an answer.
     paused: bool = False
+    # In a combined home, the aliases and the metadata's keys that came from the sites.
+    site_aliases: tuple[str, ...] = ()
+    site_keys: tuple[str, ...] = ()
 
     def model_post_init(self, _: object) -> None:
         """No version number comes twice, so no id does. A rename copies it."""

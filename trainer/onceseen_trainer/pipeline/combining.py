@@ -52,12 +52,15 @@ def combined(home: Home, sites: Mapping[str, Site], files: Blobs) -> Combined:
             "Name it as one of the homes to combine, and choose a new --home."
         )
     changed = {row.label for digest, row in before.items() if pool.images.get(digest) != row}
+    labels = {row.label for row in pool.images.values()}
     combination = Combination(
         sites=tuple(sites),
         after_version=state.version,
         base=pool.base.saved(),
         lessons=tuple(pool.lessons.values()),
-        classes=_classes(state.classes, sites.values(), pool.aliases),
+        classes=_classes(
+            [k for k in state.classes if k.name in labels], sites.values(), pool.aliases
+        ),
         remeasured=tuple(sorted(changed)),
         findings=tuple(unlike_things(sites, files)),
     )
@@ -68,7 +71,7 @@ class _Pool:
     def __init__(self, home: Home, files: Blobs, first: Site) -> None:
         self._home, self._files, self._setup = home, files, first.setup
         # A class that was renamed or merged here stays so.
-        self.aliases = home.state().aliases
+        self.aliases = {a: k.name for k in home.state().classes for a in _own_of(k).aliases}
         learner = Total(files, first.setup, first.base).learner
         assert isinstance(learner, Summing)
         constants = files.add(save(dict(learner.constants())))
@@ -145,11 +148,18 @@ class _Pool:
         return self.aliases.get(label, label)
 
 
+def _own_of(known: KnownClass) -> KnownClass:
+    """Without what the sites gave it, which may have changed there."""
+    aliases = tuple(each for each in known.aliases if each not in known.site_aliases)
+    metadata = {k: v for k, v in known.metadata.items() if k not in known.site_keys}
+    return known.model_copy(update={"aliases": aliases, "metadata": metadata})
+
+
 def _classes(
     before: list[KnownClass], sites: Collection[Site], aliases: Mapping[str, str]
 ) -> tuple[KnownClass, ...]:
     """The first site's metadata wins. A new class is paused if it is so wherever it is known."""
-    own, found = {known.name: known for known in before}, defaultdict(list)
+    own, found = {known.name: _own_of(known) for known in before}, defaultdict(list)
     for each in (each for site in sites for each in site.classes):
         found[aliases.get(each.name, each.name)].append(each)
     taken, ids, classes = {*own, *found, *aliases}, {known.id for known in before}, []
@@ -161,8 +171,10 @@ def _classes(
             about = first.model_dump(include={"images", "first_version", "first_batch"})
             ids.add((known := KnownClass(name=name, id=number, paused=paused, **about)).id)
         metadata = {k: v for each in (known, *found[name][::-1]) for k, v in each.metadata.items()}
-        more = [a for each in found[name] for a in each.aliases if a not in taken]
+        more = tuple(sorted({a for each in found[name] for a in each.aliases} - taken))
         taken.update(more)
-        changes = {"metadata": metadata, "aliases": (*known.aliases, *dict.fromkeys(more))}
+        keys = tuple(sorted({key for each in found[name] for key in each.metadata}))
+        changes = {"metadata": metadata, "aliases": (*known.aliases, *more)}
+        changes |= {"site_aliases": more, "site_keys": keys}
         classes.append(known.model_copy(update=changes))
     return tuple(classes)

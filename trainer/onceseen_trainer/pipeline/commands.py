@@ -13,7 +13,6 @@ from onceseen_trainer.home.batches import OPERATOR, WaitingBatch
 from onceseen_trainer.home.commands import Command, CommandImage, Edit, Giver, local_user
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.images import ImageChanges
-from onceseen_trainer.home.lessons import FEEDBACK
 from onceseen_trainer.home.spool import Decoded, Place
 from onceseen_trainer.home.state import State, Update
 from onceseen_trainer.home.versions import Step
@@ -43,6 +42,8 @@ def submit(
         for number, waiting in home.commands.pending().items():
             if waiting == command and not images:
                 return number
+        if command.source and not command.numbers:
+            said = f"Nothing from {command.source} was learned yet, and what waits is discarded."
         answer = None if command.is_decision else said or f"The next version will {command}."
         number = home.commands.add(command, answer, images, giver or local_user())
         for batch in () if images else home.batches.ready():
@@ -99,6 +100,12 @@ def carry_out_commands(home: Home, settings: TrainerSettings) -> list[str]:
 def _give_a_turn(home: Home, number: int, command: Command, max_classes: int) -> None:
     setup, admission = home.setup(), Admission(home, max_classes)
     assert setup
+    # Or what that source has sent since would be learned afterwards.
+    for other in home.batches.all() if command.source else ():
+        if other.is_from(command.source):
+            home.batches.delete(other.id)
+    if command.source and not command.numbers:
+        return
     if command.action == "name":
         name, (given,) = (
             f"{command.name[:_NAME_LENGTH]}-inbox-{number}",
@@ -108,10 +115,6 @@ def _give_a_turn(home: Home, number: int, command: Command, max_classes: int) ->
     else:
         batch = home.batches.add(OPERATOR, str(command), edit=command.model_dump_json())
     home.commands.note_outcome(number, batch, None)
-    # Or what that camera has sent since would be learned afterwards.
-    for other in home.batches.all():
-        if other.camera and command.source in (FEEDBACK, f"{FEEDBACK}:{other.camera}"):
-            home.batches.delete(other.id)
     reader, how, pixels = reader_for(setup.learning), setup.preprocessing, NO_PIXELS
     for digest, source, data in home.commands.images(number):
         if command.upgrade or command.combination:

@@ -62,6 +62,7 @@ def _regrouped(before: Mapping[str, KnownClass], edit: Command) -> dict[str, Kno
         first = min(kept, old, key=lambda each: each.first_version)
         known[edit.into] = kept.model_copy(
             update={"name": edit.into, "aliases": aliases, "metadata": old.metadata | kept.metadata}
+            | {"site_aliases": (*kept.site_aliases, *old.site_aliases)}
             | first.model_dump(include={"first_version", "first_batch"})
         )
     return known

@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from onceseen_protocol.configuration import read_settings, warn_of_unknown_variables
+from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.settings import (
     MAX_COUNT,
     Count,
@@ -16,6 +17,8 @@ from onceseen_protocol.settings import (
 )
 from onceseen_trainer.learners.catalogue import KeptSettings
 from onceseen_trainer.learners.settings import LearnerSettings
+
+_PLACES = "home", "homes", "trainer"
 
 
 class Policy(SettingsGroup):
@@ -60,4 +63,9 @@ class TrainerSettings(Settings, KeptSettings, LearnerSettings, Policy, IntakeSet
 def load_settings(config: str | Path | None = None, **flags: object) -> TrainerSettings:
     """Every command reads them all, since one file may serve a trainer and its nodes."""
     warn_of_unknown_variables(TrainerSettings)
-    return read_settings(TrainerSettings, config, flags)
+    places = {name for name in _PLACES if flags.get(name) is not None}
+    if len(places) > 1:
+        raise OnceseenError("Give only one of --home, --homes and --trainer.")
+    # Or a variable would send a command that names one place to another.
+    others = dict.fromkeys({"homes", "trainer"} - places) if places else {}
+    return read_settings(TrainerSettings, config, flags).model_copy(update=others)

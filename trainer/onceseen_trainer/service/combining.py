@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.models.manifest import Encoder
 from onceseen_protocol.text import a_few, counted, printable
-from onceseen_protocol.trainer_client import TrainerClient, is_trainer
+from onceseen_protocol.trainer_client import TrainerClient, is_trainer, root_and_model
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.commands import Command, CommandImage, Giver
 from onceseen_trainer.home.home import Home
@@ -50,13 +50,11 @@ def exports_of(
 def _short_name(place: str) -> str:
     if not is_trainer(place):
         return Path(place).name.removesuffix(".zip")
-    return place.partition("/models/")[2] or urlsplit(place).netloc.rpartition("@")[2]
+    return root_and_model(place)[1] or urlsplit(place).netloc.rpartition("@")[2]
 
 
 def _download(address: str, path: Path, settings: TrainerSettings, with_encoder: bool) -> None:
-    """The address may be that of one model's store."""
-    root, _, model = address.replace("/v1/models/", "/models/").partition("/models/")
-    with closing(TrainerClient(root, settings.model_copy(update={"model": model}))) as client:
+    with closing(TrainerClient(address, settings.model_copy(update={"model": None}))) as client:
         path.write_bytes(
             client.ask("GET", "lessons/export", params={"encoder": with_encoder}).content
         )
@@ -111,7 +109,7 @@ def _cautions(home: Home, result: "Combined") -> Iterator[str]:
 
 
 def _facts(known: KnownClass) -> object:
-    return known.name, known.aliases, frozenset(known.metadata.items())
+    return known.name, frozenset(known.aliases), frozenset(known.metadata.items())
 
 
 def _start(home: Home, first: Site, files: Blobs) -> None:

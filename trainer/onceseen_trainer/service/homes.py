@@ -11,6 +11,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
+from pydantic import JsonValue
 
 from onceseen_protocol.errors import OnceseenError, StreamUnavailableError
 from onceseen_protocol.files import locked, make_folder
@@ -24,7 +25,7 @@ from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.streams.interface import Reader, RecordsLostError
 from onceseen_protocol.text import a_few
 from onceseen_trainer.home.database import DATABASE
-from onceseen_trainer.home.home import Home
+from onceseen_trainer.home.home import Home, HomeBusyError
 from onceseen_trainer.learners.catalogue import KeptSettings
 from onceseen_trainer.pipeline.failures import describe_failure
 from onceseen_trainer.pipeline.intake.sharing import Sharing, model_of
@@ -40,6 +41,7 @@ _SECONDS_TO_RESTART = 30
 _SECONDS_BETWEEN_LOOKS = 0.5
 _UNREADABLE = OnceseenError, OSError, sqlite3.Error
 
+Chosen = Mapping[str, JsonValue]
 Server = Callable[[], AbstractContextManager[None]] | None
 
 
@@ -58,7 +60,7 @@ class OneHome:
     def settings_of(self, name: str) -> TrainerSettings:
         return self.settings
 
-    def create(self, name: str, chosen: Mapping[str, object]) -> None:
+    def create(self, name: str, chosen: Chosen) -> None:
         raise OnceseenError(
             f"This trainer has one model, '{ONLY_MODEL}'. For more, give it --homes."
         )
@@ -73,8 +75,6 @@ class Homes(Collector):
         self.settings, self._folder = settings, settings.homes
         self.registry = CollectorRegistry()
         self.registry.register(self)
-        # Of the models that were made through the API, until their homes keep them.
-        self._chosen: dict[str, Mapping[str, object]] = {}
         self._metrics: dict[str, HomeMetrics] = {}
         self._threads: dict[str, threading.Thread] = {}
         self._stopped: dict[str, tuple[float, str]] = {}
@@ -90,13 +90,15 @@ class Homes(Collector):
         is_there = MODEL_NAME.fullmatch(name) and (self._folder / name / DATABASE).exists()
         return self._folder / name if is_there else None
 
-    def settings_of(self, name: str) -> TrainerSettings:
+    def settings_of(self, name: str, chosen: Chosen | None = None) -> TrainerSettings:
         """How to learn is given only to a new home, since the others may differ."""
-        common, chosen = self.settings, self._chosen.get(name, {})
+        common, chosen = self.settings, chosen or {}
         given = {each: getattr(common, each) for each in common.model_fields_set}
         with suppress(*_UNREADABLE), Home(self._folder / name) as home:
             if home.setup():
-                given, chosen = {k: given[k] for k in given.keys() - KeptSettings.model_fields}, {}
+                given = {k: given[k] for k in given.keys() - KeptSettings.model_fields}
+            else:
+                chosen = chosen or home.wanted() or {}
         if "task" in chosen:
             given.pop("method", None)
         if destination_of(common):
@@ -105,18 +107,24 @@ class Homes(Collector):
         own = {"home": self._folder / name, "model": name, "metrics_file": None}
         return TrainerSettings.model_validate({**given, **chosen, **own})
 
-    def create(self, name: str, chosen: Mapping[str, object]) -> None:
+    def create(self, name: str, chosen: Chosen) -> None:
+        if not MODEL_NAME.fullmatch(name):
+            raise OnceseenError("A model's name is up to 63 letters, digits, - and _.")
         with self._creating:
-            if name in (names := self.names()):
-                return
-            if not MODEL_NAME.fullmatch(name):
-                raise OnceseenError("A model's name is up to 63 letters, digits, - and _.")
-            if len(names) >= MOST_MODELS:
+            if not self.home_of(name) and len(self.names()) >= MOST_MODELS:
                 raise OnceseenError(f"This trainer has {MOST_MODELS} models, which is its limit.")
-            self._chosen[name] = chosen
-            check_live(self.settings_of(name))
-            with Home(self._folder / name, create=True) as home:
-                FolderStream(home.queue_folder, create="queue").close()
+            if not self._is_ours(name):
+                check_live(self.settings_of(name, chosen))
+                with Home(self._folder / name, create=True) as home:
+                    FolderStream(home.queue_folder, create="queue").close()
+                    home.want(chosen)
+
+    def _is_ours(self, name: str) -> bool:
+        """One that `learn` is just making gets its settings from there."""
+        with suppress(*_UNREADABLE), Home(self._folder / name) as home:
+            return bool(home.setup()) or home.wanted() is not None
+        # Its trainer will say what is wrong with it.
+        return bool((path := self.home_of(name)) and (path / DATABASE).stat().st_size)
 
     def run(self, once: bool, server: Server) -> None:
         settings, folder = self.settings, self._folder
@@ -188,7 +196,12 @@ class Homes(Collector):
         while True:
             for name in self.names():
                 stopped_at, _ = self._stopped.get(name, (math.inf, ""))
-                if name not in self._threads or time.monotonic() - stopped_at > _SECONDS_TO_RESTART:
+                thread, is_due = (
+                    self._threads.get(name),
+                    time.monotonic() - stopped_at > _SECONDS_TO_RESTART,
+                )
+                is_idle = not (thread and thread.is_alive()) and name not in self._stopped
+                if is_due or (is_idle and self._is_ours(name)):
                     self._start(name, once=False)
             # Each model reports an outage of its own.
             with suppress(StreamUnavailableError, OSError, sqlite3.Error):
@@ -202,6 +215,9 @@ class Homes(Collector):
                 try:
                     train(self.settings_of(name), once, sharing=self._sharing)
                 except Exception as error:  # One model, whatever is wrong, must not stop the rest.
+                    # A command has the home for now, and it is tried again in a moment.
+                    if isinstance(error, HomeBusyError) and not once:
+                        return
                     if (reason := describe_failure(error)) != before:
                         log.error("It has stopped, and the other models go on. %s", reason)
                     self._stopped[name] = time.monotonic(), reason

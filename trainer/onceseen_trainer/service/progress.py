@@ -64,7 +64,7 @@ def of_lesson(home: Home, name: str, author: str, end: int) -> Progress:
         return found
     if lesson := home.lessons.newest_named(name, author):
         return _done(home, home.lessons.version_of(lesson), lesson)
-    return _done(home, None, None, "It had no new example to learn.")
+    return _done(home, None, None, "No photo that you sent under that name was new.")
 
 
 def of_command(home: Home, given: Given) -> CommandProgress:

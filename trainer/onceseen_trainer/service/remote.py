@@ -16,7 +16,6 @@ from onceseen_protocol.datasets.summary import log_summary
 from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
 from onceseen_protocol.sending import in_batches, send_batches
-from onceseen_protocol.settings import ONLY_MODEL
 from onceseen_protocol.text import printable
 from onceseen_protocol.tokens import Grant, Token
 from onceseen_protocol.trainer_client import RefusedError, TrainerClient
@@ -88,7 +87,8 @@ def learning_of(settings: TrainerSettings) -> LearningSettings:
 
 def _create(settings: TrainerSettings) -> None:
     chosen = settings.model_dump(include=settings.model_fields_set & NewModel.model_fields.keys())
-    _ask(settings, "POST", "/v1/models", json=chosen | {"name": settings.model or ONLY_MODEL})
+    with _client(settings) as client:
+        client.ask("POST", "/v1/models", json=chosen | {"name": client.model})
 
 
 def learn(

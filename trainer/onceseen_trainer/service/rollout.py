@@ -60,10 +60,11 @@ def proven_version(
     if not (stable := status.stable_version):
         raise OnceseenError("No version is stable yet. Choose the first with 'onceseen promote'.")
     newer = [wanted] if wanted else [v for v in status.restorable_versions if v > stable]
-    # What a rollback took away must not come back.
-    last_rollback = max((each.version for each in status.history if each.restores), default=0)
+    # What a later version took away, as an undo or a rollback does, must not come back.
+    edits = (each.version for each in status.history if each.corrected or not each.images)
+    last_edit = 0 if wanted else max(edits, default=0)
     measured = [
-        v for v in newer if v >= last_rollback and tallies.get(v, Tally()).answers >= FEWEST_ANSWERS
+        v for v in newer if v >= last_edit and tallies.get(v, Tally()).answers >= FEWEST_ANSWERS
     ]
     if not measured:
         return (

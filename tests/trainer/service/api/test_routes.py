@@ -13,7 +13,7 @@ from tests.support.api import api, teach_through
 from tests.support.manual import page
 from tests.support.parts import labels, plate
 from tests.support.photos import counts
-from tests.support.processes import server
+from tests.support.processes import server, wait_until
 from tests.support.scenes import tray
 from tests.support.sightings import BLUE, KNOWN, RED, swatch, swatches
 
@@ -55,6 +55,25 @@ def test_a_repeated_request_changes_nothing_twice_and_its_giver_is_kept(home):
             client.post("lessons/accept?wait=60", json={"id": held["lesson"]}).json()["version"]
             == 6
         )
+
+
+def test_an_example_is_not_lost_to_a_copy_that_still_waits(home):
+    with api("--home", home) as client:
+        client.post("examples?label=Red&lesson=left-open", content=swatch(RED, 0))
+        wait_until(lambda: client.get("status").json()["waiting_images"])
+        client.post("lessons", json={"name": "left-open"})
+        for label in ("Blue", "Red"):
+            client.post(f"examples?label={label}&lesson=back&correct=true", content=swatch(RED, 0))
+        assert client.post("lessons?wait=60", json={"name": "back"}).json()["state"] == "done"
+        assert "Blue" not in counts(onceseen.status(home))
+
+        client.post("examples?label=Red&feedback=true&camera=till", content=swatch(RED, 1))
+        client.post("examples?label=Red&feedback=true&camera=till", content=swatch(RED, 2))
+        wait_until(lambda: client.get("status").json()["feedback_images"] == 2)
+        assert teach_through(client, "again", [swatch(RED, 1)], label="Red")["state"] == "done"
+        assert client.post("lessons/undo?wait=60", json={"source": "feedback:till"}).is_success
+        status = onceseen.status(home)
+        assert (counts(status)["Red"], status.feedback_images) == (2, 0)
 
 
 def test_lists_are_paged_and_every_error_has_one_shape(home):

@@ -58,7 +58,7 @@ def test_a_lesson_is_swapped_and_undone_while_later_ones_stay(browser, home):
         taught = card.get_by_role("listitem")
         expect(taught).to_have_text([f"{NAME} 6 photos", "Blue 7 photos and 2 test photos"])
         for _ in range(2):
-            page.wait_for_event("response", lambda response: "overview" in response.url)
+            page.wait_for_event("response", lambda response: "/status" in response.url)
         assert len(fetches) == 1
 
         # Someone else makes a version while the labels are half typed.

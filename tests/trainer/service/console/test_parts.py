@@ -19,10 +19,12 @@ def test_a_heat_map_lies_over_the_photo_and_one_click_is_one_lesson(browser, sta
         server("train", "--home", station, log=Path("log"), unknowns="unknowns") as trainer,
         console(browser, trainer) as page,
     ):
-        for mark, label in {"rust": NAME, None: "good"}.items():
-            send_sightings("unknowns", [plate(60, mark)[0]])
-            click(page, f"This is {label}")
-            expect(page.get_by_text("Nothing to name")).to_be_visible()
+        send_sightings("unknowns", [plate(60, mark)[0] for mark in ("rust", None)])
+        cards = page.locator("#groups form")
+        for left, label in {2: NAME, 1: "good"}.items():
+            expect(cards).to_have_count(left)
+            click(cards.first, f"This is {label}")
+        expect(page.get_by_text("Nothing to name")).to_be_visible()
         wait_until(lambda: counts(onceseen.status(station)) == {"good": 25, NAME: 2})
         assert len(onceseen.lessons(station)) == 4
 

@@ -65,7 +65,7 @@ def lesson_edit(home: Home, typed: Command) -> Command:
 def _undoing_a_source(home: Home, source: str) -> Command:
     lessons = home.lessons.all({lesson.id for lesson in home.state().lessons})
     numbers = tuple(each.id for each in lessons if each.undoable and each.is_from(source))
-    if not numbers:
+    if not (numbers or any(batch.is_from(source) for batch in home.batches.all())):
         known = sorted({each.source for each in lessons if each.undoable})
         others = f" The sources of those that can are {a_few(known)}." if known else ""
         raise OnceseenError(f"No lesson from '{source}' can be undone.{others}")

@@ -116,7 +116,9 @@ class Admission:
 
     @cached_property
     def _aliases(self) -> dict[str, str]:
-        return self._state.aliases
+        """A node does not know the id of a paused class, and passes it on as the label."""
+        paused = {known.id: known.name for known in self._state.classes if known.paused}
+        return paused | self._state.aliases
 
     @cached_property
     def _spellings(self) -> Spellings:

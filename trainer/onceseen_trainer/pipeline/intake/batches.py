@@ -12,6 +12,8 @@ from onceseen_trainer.pipeline.settings import TrainerSettings
 
 # Enough for the release gate to judge.
 _FEEDBACK_IMAGES = 50
+# Each record and each poll goes through the open batches.
+_MOST_CAMERAS = 1000
 
 
 class Key(NamedTuple):
@@ -39,12 +41,18 @@ class OpenBatches:
                 self.close(batch)
         self._home.streams.move(self._stream, {delivery.partition: delivery.offset + 1})
 
+    def find(self, key: Key) -> WaitingBatch | None:
+        own = self._batches.open_in(self._stream)
+        return next((each for each in own if Key(each.name, each.author, each.camera) == key), None)
+
     def receive(self, key: Key, delivery: Delivery, seal: Seal | None = None) -> int:
         """Counts a record towards its batch's seal, readable or not, and returns the batch's id."""
-        others = self._batches.open_in(self._stream)
-        if not (batch := next((each for each in others if _key_of(each) == key), None)):
-            if len(others) >= self._settings.max_open_batches:
-                self.close(min(others, key=lambda other: (not other.camera, other.timestamp_ms)))
+        if not (batch := self.find(key)):
+            others = [
+                b for b in self._batches.open_in(self._stream) if bool(b.camera) == bool(key.camera)
+            ]
+            if len(others) >= (_MOST_CAMERAS if key.camera else self._settings.max_open_batches):
+                self.close(min(others, key=lambda other: other.timestamp_ms))
             batch = self._batches.get(self._batches.add(self._stream, **key._asdict()))
         counts = {"expected": seal.count or 0} if seal else {"received": batch.received + 1}
         place = {"partition": delivery.partition, "timestamp_ms": delivery.timestamp_ms}
@@ -99,7 +107,3 @@ class OpenBatches:
             return self._settings.gather_seconds
         awaits_seal = batch.name != UNNAMED and batch.expected is None
         return self._settings.seal_timeout_seconds if awaits_seal else self._settings.quiet_seconds
-
-
-def _key_of(batch: WaitingBatch) -> Key:
-    return Key(batch.name, batch.author, batch.camera)

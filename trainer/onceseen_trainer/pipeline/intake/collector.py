@@ -9,9 +9,8 @@ from onceseen_protocol.progress import log
 from onceseen_protocol.records import Seal
 from onceseen_protocol.streams.interface import Delivery, Reader, RecordsLostError
 from onceseen_protocol.text import MAX_NAME_LENGTH
-from onceseen_trainer.home.batches import UNNAMED
+from onceseen_trainer.home.batches import FEEDBACK, UNNAMED
 from onceseen_trainer.home.home import Home
-from onceseen_trainer.home.lessons import FEEDBACK
 from onceseen_trainer.home.spool import ClosedBatch
 from onceseen_trainer.home.state import Setup
 from onceseen_trainer.pipeline.intake.admission import Admission
@@ -148,7 +147,11 @@ class Collector:
                 # Whoever can write to another stream could claim to be anyone.
                 key = _key_of(delivery, reader.name == str(self._home.queue_folder))
                 if isinstance(content, Seal):
-                    batch = batches.receive(Key(content.batch, key.author), delivery, content)
+                    key = Key(content.batch, key.author)
+                    # A caller of the API repeats its seal to go on waiting.
+                    if content.count is None and not batches.find(key):
+                        continue
+                    batch = batches.receive(key, delivery, content)
                 else:
                     batch = batches.receive(key, delivery)
                     place = f"{reader.name} partition {delivery.partition} offset {delivery.offset}"

@@ -65,26 +65,34 @@ def add_example(asked: Asked, given: Example, data: bytes, home: Home) -> Exampl
     lesson = None if given.lesson is None else clean_name(given.lesson, "lesson's name")
     data = fit_within(data, asked.settings.max_record_bytes, not learning.pixel_range)
     digest = hashlib.sha256(data).digest()
-    earlier = [*filter(None, [home.images.find(digest)]), *home.spool.find(digest)]
-    for known, split, _ in earlier[:1]:
-        aliases = home.state().aliases if label != known else {}
-        meant = Spellings([known, *aliases]).meant(label or known)
-        is_moved = aliases.get(meant, meant) != known
-        if (is_moved and not given.correct) or (split != given.split and not is_moved):
-            use = "test" if split == "eval" else "teach"
-            advice = ". To move it, give correct=true" * is_moved
-            raise Refusal(
-                f"it was already used to {use} '{known}', and a photo counts once{advice}", 409
-            )
-        if not is_moved:
-            return ExampleProgress(state="waiting", id=digest.hex(), repeated=True)
+    learned, copies = home.images.find(digest), home.spool.find(digest)
+    is_repeat = False
+    for known, split, _ in copies[:1] or filter(None, [learned]):
+        is_repeat = _means(home, label or known, known)
+        if split != given.split if is_repeat else not given.correct:
+            raise _conflict(known, split, is_repeat)
+    # One that only waits may yet be discarded, or wait for long.
+    if is_repeat and not (copies or given.correct):
+        return ExampleProgress(state="waiting", id=digest.hex(), repeated=True)
     source, camera = given.source or digest.hex(), given.camera or asked.author
     image = LabelledImage(
         data, label, given.split, lesson, source, given.video, given.correct, boxes
     )
     record = replace(image, feedback_on=camera if given.feedback else None).to_record()
     operations.enqueue(home, record, asked.author)
-    return ExampleProgress(state="waiting", id=digest.hex())
+    return ExampleProgress(state="waiting", id=digest.hex(), repeated=is_repeat)
+
+
+def _means(home: Home, label: str, known: str) -> bool:
+    aliases = home.state().aliases if label != known else {}
+    meant = Spellings([known, *aliases]).meant(label)
+    return aliases.get(meant, meant) == known
+
+
+def _conflict(known: str, split: Split | None, has_that_label: bool) -> Refusal:
+    use, advice = "test" if split == "eval" else "teach", ". To move it, give correct=true"
+    reason = f"it was already used to {use} '{known}', and a photo counts once"
+    return Refusal(reason + advice * (not has_that_label), 409)
 
 
 async def _waited(
@@ -115,6 +123,16 @@ async def post_example(
     found = await _waited(asked, added.id, given.source or added.id, wait, response)
     if found.state == "refused":
         raise Refusal(found.message)
+    # Its first copy may have been unread in the queue until now.
+    label, known = given.label, found.label
+    is_decided = found.state == "done" and not (given.correct or given.boxes or given.feedback)
+    if (
+        is_decided
+        and label
+        and known
+        and not await asked.in_home(partial(_means, label=label, known=known))
+    ):
+        raise _conflict(known, found.split, False)
     return found.model_copy(update={"repeated": added.repeated})
 
 

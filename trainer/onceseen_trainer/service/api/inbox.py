@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 
 from onceseen_protocol.bodies import Refusal
-from onceseen_protocol.images.drawing import with_boxes
+from onceseen_protocol.images.drawing import with_bold_boxes
 from onceseen_protocol.images.encoding import as_jpeg
 from onceseen_protocol.images.views import opened_for
 from onceseen_protocol.models.runtime import Model
@@ -56,7 +56,9 @@ def _with_its_flaw(image: bytes, model: Model) -> bytes:
     how = model.manifest.preprocessing.uncropped
     whole = replace(model, manifest=model.manifest.model_copy(update={"preprocessing": how}))
     with opened_for(image, how) as picture:
-        return as_jpeg(with_boxes(picture, whole.predict(image).captions()))
+        return as_jpeg(
+            with_bold_boxes(picture, [box for *_, box in whole.predict(image).captions()])
+        )
 
 
 @routes.post("/inbox/name", summary="Learn some of those photos as a class")

@@ -45,6 +45,9 @@ def create_model(request: Request, given: NewModel) -> Named:
         models_in(request).create(given.name, given.model_dump(exclude={"name"}, exclude_none=True))
     except ValidationError as error:
         raise Refusal(f"{first_problem(error)}.") from None
+    task = operations.learning_of(models_in(request).settings_of(given.name)).task
+    if given.task not in (None, task):
+        raise Refusal(f"There is a model '{given.name}' already, and its task is {task}.", 409)
     return Named(name=given.name)
 
 

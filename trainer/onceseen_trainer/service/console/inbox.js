@@ -33,6 +33,10 @@ export function drawInbox(now) {
   const next = now.groups
     .map((group) => ({ ...group, sightings: group.sightings.filter((id) => !taken.has(id)) }))
     .filter((group) => group.sightings.length)
+    // Flagged parts that are like no other each get a card, and so a verdict in one click.
+    .flatMap((group) => verdicts.length && !group.number
+      ? group.sightings.map((id) => ({ ...group, sightings: [id] }))
+      : group)
     .map((group) => cards.find((card) => card.key === keyOf(group)) ?? cardFor(group));
   for (const card of inUse) next.splice(cards.indexOf(card), 0, card);
   for (const card of cards.filter((each) => !next.includes(each))) card.remove();
@@ -57,7 +61,7 @@ export function drawInbox(now) {
 const keyOf = (group) => JSON.stringify([group.number > 0, group.sightings, group.nearest, group.suggestion, verdicts]);
 
 function cardFor(group) {
-  // A part that is alone in the inbox needs no ticking.
+  // A part that is alone on its card needs no ticking.
   const isGroup = group.number > 0 || (verdicts.length > 0 && group.sightings.length === 1);
   const suggestion = group.suggestion ?? "";
   const boxes = group.sightings.map((id, place) => h("input", {
@@ -112,7 +116,7 @@ function cardFor(group) {
       all),
     h("ul", { class: "photos", onkeydown: (event) => moveAmong(boxes, event) },
       boxes.map((box, place) => h("li", {}, h("label", {}, images[place], box)))),
-    h("p", { class: "quiet row" }, isGroup
+    (boxes.length > 1 || !verdicts.length) && h("p", { class: "quiet row" }, isGroup
       ? ["Untick any that do not belong.", !verdicts.length && [" Most like:", group.nearest.map(suggest)]]
       : "Tick those that show one thing."),
     verdicts.length > 0 && h("p", { class: "row" }, verdicts.map(verdict)),

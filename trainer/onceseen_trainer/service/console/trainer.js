@@ -22,7 +22,7 @@ export async function request(path, body) {
   }
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
-  const message = response.status === 401 ? "That is not one of this trainer's tokens."
+  const message = response.status === 401 ? "That is not this trainer's token."
     : error ?? `The trainer answered ${response.status}.`;
   throw Object.assign(new Error(message), { status: response.status });
 }
