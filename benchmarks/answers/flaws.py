@@ -19,7 +19,6 @@ from benchmarks.support.scenes import remembering
 from benchmarks.support.shop import Shop
 from onceseen_protocol.boxes import GOOD, overlaps
 from onceseen_protocol.models.manifest import Metrics
-from tests.support.broker import Broker
 from tests.support.scenes import drawn
 
 
@@ -181,24 +180,29 @@ def _side_by_side(shop: Shop, middles: Sequence[Part], others: Sequence[Part]) -
 
 def through_kafka(shop: Shop) -> Iterator[Row]:
     parts, home = sets.commutators(shop), shop.folder()
-    cracked = [part for part in parts.test if part.boxes]
-    with Broker.formatted(shop.folder()).running() as broker:
-        onceseen.send_images(
-            [(p.path, GOOD) for p in parts.drawn(32, 0)], stream := broker.topic(1)
-        )
-        onceseen.train(stream, home, once=True, task="flaws")
+    good, cracked = parts.drawn(32, 0), [part for part in parts.test if part.boxes]
+    with shop.broker() as broker:
+        onceseen.send_images([(part.path, GOOD) for part in good], stream := broker.topic(1))
+        status = onceseen.train(stream, home, once=True, task="flaws")
+    what = "From 32 good parts through Kafka: cracks that a node flags and boxes"
+    yield Row(what, _boxed_by_a_node(shop, home, cracked))
+    named = {Path(name).name for each in status.history[-1].findings for name in each.photos}
+    onceseen.unlearn([part.path for part in good if part.path.name in named], home)
+    what = f"The same without the {len(named)} photos that it warned of"
+    yield Row(what, _boxed_by_a_node(shop, home, cracked))
+
+
+def _boxed_by_a_node(shop: Shop, home: Path, cracked: Sequence[Part]) -> str:
     with node(shop, home) as edge:
         found = [
-            httpx.post(f"{edge.url}/predict", content=p.path.read_bytes()).json() for p in cracked
+            httpx.post(f"{edge.url}/predict", content=p.path.read_bytes(), timeout=60).json()
+            for p in cracked
         ]
     hits = sum(
         each["flawed"] and overlaps(each["regions"][0]["box"], [b.edges for b in part.boxes]).any()
         for part, each in zip(cracked, found, strict=True)
     )
-    yield Row(
-        "From 32 good parts through Kafka: cracks that a node flags and boxes",
-        f"{hits} of {len(cracked)}",
-    )
+    return f"{hits} of {len(cracked)}"
 
 
 def _darker(image: Image.Image, _: random.Random) -> Image.Image:

@@ -36,6 +36,8 @@ class _Site:
     right: dict[int, list[bool]] = field(default_factory=lambda: defaultdict(list))
     # Each with the label that it was sent under.
     corrections: dict[Path, str] = field(default_factory=dict)
+    # All that feedback disagreed with, sent or not.
+    disputed: list[Path] = field(default_factory=list)
 
 
 def _sites(shop: Shop, chance: random.Random) -> list[_Site]:
@@ -66,6 +68,7 @@ def _a_day(site: _Site, url: str, day: int, chance: random.Random) -> None:
             receipt = till.post("/feedback", json={"id": answer["id"], "label": label}).json()
             site.agreed[answer["label"] == label] += 1
             site.right[day].append(answer["label"] == truth)
+            site.disputed += [photo] * (receipt["teaches"] or not receipt["right"])
             if receipt["teaches"]:
                 site.corrections[photo] = label
 
@@ -141,13 +144,13 @@ def _learned(shop: Shop, sites: list[_Site], homes: Path) -> Iterator[Row]:
         yield Row(
             f"On {len(test):,} other photos: the first photos alone", f"{clean.accuracy(test):.1%}"
         )
-        clean.teach(list(sent))
+        clean.teach(disputed := [photo for site in sites for photo in site.disputed])
         judged = map(NewestModel().of(home).judge, clean.embeddings(test))
         own = fmean(a.label == p.parent.name for a, p in zip(judged, test, strict=True))
         other = clean.accuracy(test)
         what = "The combined model, and one taught the same photos with clean labels"
         yield Row(what, f"{own:.1%}, {other:.1%}", "within 3 points", own >= other - 0.03)
-        clean.teach([photo for site in sites for photo in site.traffic if photo not in sent])
+        clean.teach([photo for site in sites for photo in site.traffic if photo not in disputed])
         yield Row(
             "One taught the photos that were answered rightly too", f"{clean.accuracy(test):.1%}"
         )

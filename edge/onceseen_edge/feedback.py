@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from onceseen_protocol.images import Pixels, fit_within
 from onceseen_protocol.images.encoding import as_jpeg
 from onceseen_protocol.models.flaws import FlawPrediction
 from onceseen_protocol.models.objects import FoundObject, ScenePrediction
-from onceseen_protocol.models.runtime import Model, Prediction
+from onceseen_protocol.models.runtime import TOP_CLASSES, Model, Prediction
 from onceseen_protocol.parallel import in_background
 from onceseen_protocol.progress import log
 from onceseen_protocol.records import LabelledImage
@@ -32,6 +32,7 @@ from onceseen_protocol.trainer_client import is_trainer
 
 MOST_FRAME_BYTES = 100_000_000
 _MOST_ANSWERS = 20_000
+_UNLIKELY_REMEMBERED = 100
 # As the stream, it has feedback counted and nothing taught.
 NOWHERE = "none"
 
@@ -75,6 +76,7 @@ class Feedback:
         self._framed: OrderedDict[str, _Held] = OrderedDict()
         self._bytes, self._changing = 0, threading.Lock()
         self._allowance = Allowance(settings.corrections_per_minute)
+        self._unlikely: deque[tuple[str, str, str]] = deque(maxlen=_UNLIKELY_REMEMBERED)
         self._teaches = stream.lower() != NOWHERE
         if not is_trainer(stream):
             parse_location(stream)
@@ -122,7 +124,7 @@ class Feedback:
                 if earlier.label != label:
                     raise Refusal(f"that answer has had its feedback, as '{earlier.label}'", 409)
                 return earlier
-            why_not = self._why_not(thing, label, image)
+            why_not = self._why_not(held, thing, label)
             message = why_not or "It is sent to the trainer."
             receipt = held.receipts[given.object] = Receipt(
                 id=given.id, label=label, right=is_right, teaches=not why_not, message=message
@@ -140,14 +142,19 @@ class Feedback:
             self._outboxes[held.served.name].put(lambda _: record)
         return receipt
 
-    def _why_not(
-        self, thing: Prediction | FoundObject, label: str, image: bytes | Pixels | None
-    ) -> str | None:
+    def _why_not(self, held: _Held, thing: Prediction | FoundObject, label: str) -> str | None:
         if thing.label == label and not thing.unknown:
             return "The answer was right, so there is nothing to learn."
         if not self._teaches:
             return "This node only counts feedback."
-        if image is None:
+        if (
+            _is_unlikely(held, label)
+            and (mistake := (held.served.name, thing.label, label)) not in self._unlikely
+        ):
+            self._unlikely.append(mistake)
+            self._outcomes.labels("unlikely").inc()
+            return "It looks nothing like that. If the same correction comes again, it teaches."
+        if held.image is None:
             self._outcomes.labels("dropped").inc()
             return "The frame has made room for newer ones."
         if not self._allowance.has_room():
@@ -203,6 +210,16 @@ def _label(held: _Held, given: Given) -> str:
         return held.model.label_for(text) or next(alike, None) or clean_label(text)
     except BadRecordError as error:
         raise Refusal(str(error)) from None
+
+
+def _is_unlikely(held: _Held, label: str) -> bool:
+    """On the tuning photos, the true class was among the first five for 98% of the wrong answers. A
+    slip of the finger seldom is, and seldom comes twice, while new packaging keeps coming."""
+    manifest, near = held.model.manifest, held.prediction.top[:TOP_CLASSES]
+    is_known = (
+        manifest.task == "classes" and label in manifest.labels and not held.prediction.unknown
+    )
+    return is_known and all(each.label != label for each in near)
 
 
 def _is_right(thing: Prediction | FoundObject, label: str, model: Model) -> bool:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry
@@ -16,7 +17,7 @@ from onceseen_edge.served import Served
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.images.views import views_of
 from onceseen_protocol.metrics import by_model
-from onceseen_protocol.models.runtime import Floats, Model, Prediction
+from onceseen_protocol.models.runtime import TOP_CLASSES, Floats, Model, Prediction
 from onceseen_protocol.settings import Settings
 from onceseen_protocol.streams.unknowns import Unknowns
 
@@ -46,9 +47,13 @@ class Node(Collector):
         registry.register(self)
         codes = 400, 404, 408, 413, 415, 503
         self.refusals = counter(registry, "refused_requests", "Requests refused.", code=codes)
-        outcomes = "sent", "dropped", "over_rate", "similar"
-        captures = counter(registry, "captures", "Unknown or doubtful images.", outcome=outcomes)
-        corrections = counter(registry, "corrections", "Feedback to teach.", outcome=outcomes[:3])
+        outcomes = "sent", "dropped", "over_rate"
+        captures = counter(
+            registry, "captures", "Unknown or doubtful images.", outcome=[*outcomes, "similar"]
+        )
+        corrections = counter(
+            registry, "corrections", "Feedback to teach.", outcome=[*outcomes, "unlikely"]
+        )
         self.events = counter(registry, "events", "Events to publish.", outcome=outcomes[:2])
         unknowns, feedback = settings.unknowns, settings.feedback
         self.capture = (
@@ -75,7 +80,8 @@ class Node(Collector):
         preprocessing = model.manifest.preprocessing
         views = views_of(image, preprocessing)
         embeddings = [model.encoder.embed(view.pixels, len(self._in_hand)) for view in views]
-        prediction = model.answer(views, embeddings)
+        # Feedback goes by the usual candidates, however few the request wants.
+        prediction = replace(model, top=max(model.top, TOP_CLASSES)).answer(views, embeddings)
         served.metrics.count(prediction, time.perf_counter() - arrived)
         if self.capture:
             self.capture.offer(image, views, preprocessing, prediction, served.trainers_name)
@@ -83,4 +89,4 @@ class Node(Collector):
             served.live.look_at(camera, views[len(views) // 2].pixels, prediction.unknown, False)
         if camera and self.feedback:
             self.feedback.hold(served, model, prediction, camera, image)
-        return Answer(prediction, embeddings[0])
+        return Answer(replace(prediction, top=prediction.top[: model.top]), embeddings[0])

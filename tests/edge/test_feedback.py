@@ -73,6 +73,14 @@ def test_corrections_are_counted_bounded_gathered_by_camera_and_undone_by_source
     assert "Red" not in counts(onceseen.undo(home=home, source="feedback"))
 
 
+def test_an_unlikely_correction_teaches_only_when_it_comes_again(colours_home):
+    with node(home=colours_home, feedback="stream") as edge:
+        ranked = [each["label"] for each in edge.ask(swatch(KNOWN[0], 1), top=10)["top"]]
+        labels = ranked[1], ranked[-1], ranked[-1]
+        said = [edge.tell(edge.ask(swatch(KNOWN[0], 1), top=1), label).json() for label in labels]
+    assert [each["teaches"] for each in said] == [True, False, True]
+
+
 def test_frames_are_held_only_briefly_within_a_bound_and_if_feedback_is_on(
     colours_home, monkeypatch
 ):
