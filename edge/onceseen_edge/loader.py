@@ -1,6 +1,7 @@
 """Turning a manifest into a model that has run, on the best provider that works."""
 
 import shutil
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -20,6 +21,8 @@ from onceseen_protocol.settings import Settings
 
 # Gives the path of a file that it has checked.
 Fetch = Callable[[FileRef], Path]
+# A shared encoder keeps for good the memory of as many runs as it ever had at once.
+_WARMING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,8 @@ def _tried(model: Model, file: FileRef, before: Loaded | None = None) -> Loaded:
         if before and before.model.manifest.preprocessing == preprocessing:
             blank = before.blank
         else:
-            blank = model.encoder.embed(grey.pixels)
+            with _WARMING:
+                blank = model.encoder.embed(grey.pixels)
         model.answer([grey], [blank])
     except Exception as error:  # ONNX Runtime's errors share no other base class.
         raise OnceseenError(f"Version {model.manifest.version} does not run ({error})") from error

@@ -77,8 +77,9 @@ def error_line(*arguments, **settings):
 
 
 def predictions(path, models, **options):
+    """Without their ids, which always differ."""
     done = run("predict", path, "--models", models, "--json", **options)
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    return [json.loads(line) | {"id": None} for line in done.stdout.splitlines()]
 
 
 def wait_until(look, seconds=120, pause=0.05):
