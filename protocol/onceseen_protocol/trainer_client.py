@@ -78,7 +78,8 @@ class TrainerClient:
                 self.ask("POST", "lessons", model, json={"name": content.batch})
                 continue
             names = {"batch": "lesson"}
-            query = {names.get(name, name): value.decode() for name, value in record.headers}
+            # Only a header that means nothing here can be other than text, after parsing.
+            query = {names.get(k, k): v.decode(errors="replace") for k, v in record.headers}
             try:
                 self.ask("POST", "examples", model, params=query, content=record.value)
             except RefusedError as error:

@@ -59,6 +59,7 @@ def test_a_day_of_commands_says_and_does_the_same_from_afar(colours_home, tmp_pa
             here = call(line, near)
             with monkeypatch.context() as patch:
                 patch.setenv("ONCESEEN_TRAINER_TOKEN", token)
+                patch.delenv("ONCESEEN_ENCODER")
                 there = call(f"{line} --trainer {trainer.url}/models/onceseen")
             assert there == here, line
         monkeypatch.setenv("ONCESEEN_TRAINER", trainer.url)

@@ -50,9 +50,17 @@ def test_every_service_starts_every_panel_has_data_and_alerts_arrive(
         assert by_class == {*"0123456789", ODD_NAME}
         assert len(query("onceseen_batch_forgetting_ratio")) == 6
 
-        assert (
-            httpx.post(f"{stack.url('edge')}/predict", content=digit(7, 0)).json()["label"] == "7"
-        )
+        edge, till = stack.url("edge"), {"camera": "till"}
+        answers = [
+            httpx.post(f"{edge}/predict", content=digit(7, 0), params=till).json() for _ in range(12)
+        ]
+        assert {answer["label"] for answer in answers} == {"7"}
+        # An increase needs a sample from before it.
+        wait_until(lambda: query("onceseen_feedback_total == 0"))
+        for answer in answers:
+            httpx.post(f"{edge}/feedback", json={"id": answer["id"], "label": "7"}).raise_for_status()
+        httpx.post(f"{edge}/predict", content=digit(7, 1), params=till)
+        wait_until(lambda: query("onceseen_feedback_total == 12"))
         write(stream, [*digit_records(0, range(40, 90, 2), "more"), seal("more")])
         write(stream, [*digit_records(0, [*range(41, 90, 2), *range(120, 175)], "b", label="O")])
         write(stream, [seal("b")])

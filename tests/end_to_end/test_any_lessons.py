@@ -213,11 +213,11 @@ def test_a_thousand_steps_do_not_drift(tmp_path):
             draft.total.add(parts(lessons[number]).items())
             draft.keep_lesson(number, parts(lessons[number]).items())
         elif step == 1:
-            draft.relabel(old, lambda _: None)
+            draft.relabel([old], lambda _: None)
             del lessons[old]
         elif step == 2:
             renamed = dict(zip("0123", map(str, chance.integers(4, size=4)), strict=True))
-            draft.relabel(old, renamed.get)
+            draft.relabel([old], renamed.get)
             lessons[old] = [(renamed[label], row) for label, row in lessons[old]]
         else:
             leaving = lessons[old][:5]

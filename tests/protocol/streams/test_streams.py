@@ -67,7 +67,7 @@ def test_a_stream_from_a_later_release_is_refused(tmp_path):
         FolderStream(tmp_path / "stream")
 
 
-@pytest.mark.parametrize("location", ["localhost:9092/images", "kafka://host", "http://host/x"])
+@pytest.mark.parametrize("location", ["localhost:9092/images", "kafka://host", "tcp://localhost/x"])
 def test_a_mistyped_address_does_not_become_a_folder(location, tmp_path):
     with pytest.raises(OnceseenError, match="kafka://host:port/topic"):
         write(location, RECORDS)
