@@ -49,7 +49,12 @@ def test_the_edge_tests_pass_in_the_jetson_image_with_the_oldest_onnx_runtime(
     # These mostly wait, for timeouts and polls that no runtime changes.
     tests += "-k", "not (test_load.py or test_polling.py or test_bad_servers.py)"
     # These test a trainer and brokers as well, which a Jetson does not run.
-    tests += "--ignore", "tests/edge/test_feedback.py", "--ignore", "tests/edge/video/test_events.py"
+    tests += (
+        "--ignore",
+        "tests/edge/test_feedback.py",
+        "--ignore",
+        "tests/edge/video/test_events.py",
+    )
     assert " passed" in output(programs / "python", *tests, cwd=ROOT, env=environment)
 
 

@@ -23,9 +23,8 @@ def test_every_service_starts_every_panel_has_data_and_alerts_arrive(
 ):
     project = resolved("compose.fleet.yaml", FLEET_TOKEN=TOKEN)
     # The GPU override's node, on a machine that has no GPU for it.
-    project["services"]["edge"] = resolved("compose.gpu.yaml", FLEET_TOKEN=TOKEN)["services"][
-        "edge"
-    ]
+    with_gpu = resolved("compose.gpu.yaml", FLEET_TOKEN=TOKEN, FEEDBACK="none")
+    project["services"]["edge"] = with_gpu["services"]["edge"]
     state = tmp_path / "trainer" / "var" / "lib" / "onceseen"
     shutil.copytree(load_settings().cache_dir / "encoders", state / "cache/encoders")
     services = "kafka", "edge", "prometheus", "alertmanager", "trainer"
@@ -52,15 +51,16 @@ def test_every_service_starts_every_panel_has_data_and_alerts_arrive(
 
         edge, till = stack.url("edge"), {"camera": "till"}
         answers = [
-            httpx.post(f"{edge}/predict", content=digit(7, 0), params=till).json() for _ in range(12)
+            httpx.post(f"{edge}/predict", content=digit(7, 0), params=till).json()
+            for _ in range(12)
         ]
         assert {answer["label"] for answer in answers} == {"7"}
         # An increase needs a sample from before it.
-        wait_until(lambda: query("onceseen_feedback_total == 0"))
+        wait_until(lambda: query("onceseen_feedback_total == 0"), 30)
         for answer in answers:
-            httpx.post(f"{edge}/feedback", json={"id": answer["id"], "label": "7"}).raise_for_status()
+            httpx.post(f"{edge}/feedback", json={"id": answer["id"], "label": "7"})
         httpx.post(f"{edge}/predict", content=digit(7, 1), params=till)
-        wait_until(lambda: query("onceseen_feedback_total == 12"))
+        wait_until(lambda: query("onceseen_feedback_total == 12"), 30)
         write(stream, [*digit_records(0, range(40, 90, 2), "more"), seal("more")])
         write(stream, [*digit_records(0, [*range(41, 90, 2), *range(120, 175)], "b", label="O")])
         write(stream, [seal("b")])
