@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -29,6 +30,12 @@ def pytest_itemcollected(item):
     needs_more = any(name.endswith("_installed") or name in OUTSIDE for name in item.fixturenames)
     if needs_more or SLOW_FOLDERS & set(item.nodeid.split("/")):
         item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    """Or the collector goes through all that torch has imported, again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def need(present, reason):

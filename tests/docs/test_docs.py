@@ -119,7 +119,7 @@ def test_the_example_of_a_new_method_learns():
 def test_a_config_file_replays(path, digits):
     method = load_settings(path).method if "paper" in path.name else "pass"
     few = {"tasks": 1, "images_per_class": 1, "test_images_per_class": 1}
-    brief = {"config": path, "epochs": 1, "device": "cpu"}
+    brief = {"config": path, "epochs": 1, "device": "cpu", "backbone": "small-cnn"}
     runs = replay(digits, method=method, seeds=[1], settings=brief, **few)
     assert [run.method for run in runs] == method.split(",")
 

@@ -142,4 +142,5 @@ if __name__ == "__main__":
             importlib.import_module(name)
     # Or each fork's collector would copy every page.
     gc.freeze()
+    gc.set_threshold(20_000)
     _become_the_command(*_next_request())
