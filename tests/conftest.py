@@ -8,6 +8,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 import onceseen
+from onceseen_protocol.progress import log
 from tests.support.broker import LIBS, Broker
 from tests.support.encoder import write_tiny_dinov2, write_tiny_encoder
 from tests.support.parts import plates
@@ -73,6 +74,15 @@ def _test_settings(shared_folder, tiny_encoder):
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _with_own_log():
+    """A command that runs in this process sets up the log, which later tests must not inherit."""
+    handlers, level, propagate = list(log.handlers), log.level, log.propagate
+    yield
+    log.handlers, log.propagate = handlers, propagate
+    log.setLevel(level)
 
 
 @pytest.fixture(scope="session")
