@@ -11,7 +11,7 @@ RUN python3 -m venv /opt/onceseen \
     && /opt/onceseen/bin/pip install /source/deploy/images/onnxruntime*.whl "numpy==1.26.4"
 
 FROM $BASE
-# The GPU belongs to the group video.
+# The GPU also needs the group render, whose number differs by board: give it with --group-add.
 RUN useradd --uid 10001 --groups video --create-home --home-dir /var/lib/onceseen onceseen
 COPY --from=build /opt/onceseen /opt/onceseen
 ENV PATH=/opt/onceseen/bin:$PATH \

@@ -1,11 +1,15 @@
+import grp
 import json
+import os
+import pwd
 import shutil
 import sys
 from collections import namedtuple
+from types import SimpleNamespace
 
 import pytest
 
-from onceseen.checks import examine
+from onceseen.checks import examine, jetson
 from onceseen_protocol.models import providers
 from onceseen_trainer.pipeline.settings import load_settings
 from tests.support.photos import sealed_digits, teach, write
@@ -79,6 +83,33 @@ def test_a_wrong_key_a_damaged_file_and_a_bucket_that_cannot_be_written(learned_
 def test_a_node_whose_gpu_does_not_work(offered, device, expected, monkeypatch):
     monkeypatch.setattr(providers, "offered_gpu_providers", lambda: offered)
     assert troubles(models="nothing", device=device)[0].startswith(expected)
+
+
+def test_a_jetsons_user_is_told_which_group_it_lacks(tmp_path, monkeypatch):
+    def found(device="cuda"):
+        return list(jetson.gpu_access(load_settings(device=device)))
+
+    monkeypatch.setattr(jetson, "DEVICES", tmp_path)
+    (render := tmp_path / "dri" / "renderD128").parent.mkdir()
+    render.touch()
+    assert found() == [], "any machine with a graphics card has that file"
+    (tmp_path / "nvmap").touch()
+    assert [each.result for each in found()] == ["ok"]
+
+    # Root may open anything. tests/targets has this with a real user and real groups.
+    monkeypatch.setattr(os, "access", lambda file, _: file != render)
+    if os.getuid() == 0:
+        assert "udev" in found()[0].fix
+        os.chown(render, 0, 104)
+    number, user = render.stat().st_gid, pwd.getpwuid(os.getuid()).pw_name
+    names = {number: SimpleNamespace(gr_name="render")}
+    monkeypatch.setattr(grp, "getgrgid", names.__getitem__)
+    (line,) = [each for each in troubles(models="nothing", device="cuda") if "fail gpu" in each]
+    assert f"may not open {render}, so" in line
+    assert f"usermod --append --groups render {user}" in line
+    assert (found("auto")[0].result, found("cpu")) == ("warn", [])
+    names.clear()
+    assert found()[0].fix == f"Start a container with: --group-add {number}"
 
 
 def test_a_full_disk_and_a_runtime_that_does_not_import(monkeypatch):

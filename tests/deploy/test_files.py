@@ -11,6 +11,7 @@ import yaml
 
 from onceseen_trainer.pipeline.settings import load_settings
 from tests.support.compose import DEPLOY, resolved
+from tests.support.manual import page
 from tests.support.processes import server
 
 pytestmark = pytest.mark.usefixtures("deploy_tools_installed")
@@ -95,6 +96,22 @@ def test_the_units_verify_and_their_commands_and_settings_make_a_fleet(learned_h
         server(*commands["onceseen-edge"], log=Path("edge"), models=trainer.url) as edge,
     ):
         edge.wait_for("Serving version 5")
+
+
+def test_the_jetsons_drop_in_verifies_and_has_the_groups_of_the_guide():
+    drop_in = (DEPLOY / "systemd" / "jetson.conf").read_text()
+    (groups,) = re.findall(r"^SupplementaryGroups=(.*)", drop_in, re.M)
+    (in_the_guide,) = re.findall(r"usermod --append --groups (\S+)", page("jetson"))
+    assert groups.split() == in_the_guide.split(",") == ["video", "render"]
+
+    unit = (DEPLOY / "systemd" / "onceseen-edge.service").read_text()
+    Path("edge.service").write_text(unit.replace("/opt/onceseen/bin/onceseen", sys.executable))
+    Path("edge.service.d").mkdir()
+    verify = ["systemd-analyze", "verify", "./edge.service"]
+    # The mistake shows that systemd reads the drop-in at all.
+    for text, is_sound in {drop_in: True, drop_in.replace("[Service]", "[Unit]"): False}.items():
+        Path("edge.service.d/jetson.conf").write_text(text)
+        assert (subprocess.run(verify, capture_output=True).stderr == b"") == is_sound
 
 
 def test_a_new_token_makes_compose_start_prometheus_anew():

@@ -3,13 +3,14 @@
 import sqlite3
 from collections.abc import Iterator
 
-from onceseen.checks import connections, machine
+from onceseen.checks import connections, jetson, machine
 from onceseen.checks.finding import Finding
 from onceseen_protocol.errors import OnceseenError
 from onceseen_trainer.pipeline.settings import TrainerSettings
 
 _CHECKS = {
     "versions": machine.versions,
+    "gpu": jetson.gpu_access,
     "device": machine.device,
     "providers": machine.onnx_providers,
     "disk": machine.disk,
