@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-fast test-gpu lint benchmark benchmark-gpu results test-tools
+.PHONY: demo test test-fast test-gpu test-targets lint benchmark benchmark-gpu gpu-report results test-tools
 
 demo: $(VENV)/.trainer
 	@$(BIN)/onceseen demo $${FOLDER:+"$$FOLDER"}
@@ -18,6 +18,13 @@ test-gpu: $(VENV)/.dev
 	$(BIN)/python -c 'from onceseen_trainer.encoders.devices import uses_gpu; uses_gpu("cuda")'
 	$(BIN)/pytest tests/gpu
 
+# ARM under emulation, the images and Triton. Their files have names that `make test` passes over.
+test-targets: $(VENV)/.dev test-tools
+	@sh tests/targets/install-tools.sh
+	@mkdir -p build
+	$(BIN)/pytest -o 'python_files=check_*.py' -rP --show-capture=stdout --basetemp build/targets \
+		$(or $(TARGET:%=tests/targets/check_%.py),tests/targets)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -29,6 +36,9 @@ benchmark: $(VENV)/.dev test-tools
 
 benchmark-gpu: $(VENV)/.dev
 	ONCESEEN_DEVICE=cuda $(BIN)/python -m benchmarks training-speed
+
+gpu-report: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.gpu_report $(REPORT)
 
 results: $(VENV)/.trainer
 	$(BIN)/python -m benchmarks.field $(STUDIES)
