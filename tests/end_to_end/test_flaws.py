@@ -115,7 +115,9 @@ def test_a_data_set_and_a_recording_replay(inspecting):
     (of_set,) = onceseen.replay("set", "results")
     assert [task.images for task in of_set.tasks] == [10, 10]
     assert (of_set.auroc, of_set.missed, of_set.forgetting, of_set.good_images) == (1, 0, 0, 8)
-    assert "AUROC 1.000" in Path("results/report.html").read_text()
+    report = Path("results/report.html").read_text()
+    assert "AUROC 1.000" in report
+    assert "Confusion matrix" not in report
     onceseen.send("set", "stream")
     (of_stream,) = onceseen.replay("stream", "again")
     assert of_stream.false_alarms == drain(Path("home"), "stream").false_alarms
