@@ -7,14 +7,17 @@ from pathlib import Path
 from benchmarks.field.running import run_studies
 from benchmarks.field.storing import STORED
 from benchmarks.field.studies import STUDIES
-from benchmarks.field.tables import PAGES, with_tables
+from benchmarks.field.tables import write_tables
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.field", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="STUDY", help=f"cpu, gpu, {', '.join(STUDIES)}")
     parser.add_argument("--cifar100", type=Path, help="a folder that holds train/ and test/")
+    parser.add_argument("--cifar10", type=Path, help="the same")
     parser.add_argument("--mnist", type=Path, help="mnist.npz")
+    parser.add_argument("--fashion", type=Path, help="a folder of Fashion-MNIST's IDX files")
+    parser.add_argument("--grocery", type=Path, help="a folder that holds train/ and test/")
     parser.add_argument("--scratch", type=Path, default=Path("build/field"), help="for the replays")
     given = parser.parse_args()
     if unknown := set(given.names) - {"cpu", "gpu", *STUDIES}:
@@ -31,8 +34,7 @@ def main() -> int:
         if not (path and path.exists()):
             parser.error(f"give --{name}, with the path of that data set")
     finished = run_studies(studies, data, STORED, given.scratch)
-    for page in PAGES:
-        page.write_text(with_tables(page.read_text(encoding="utf-8"), STORED), encoding="utf-8")
+    write_tables()
     return int(not finished)
 
 

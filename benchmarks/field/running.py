@@ -3,13 +3,14 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import fields
 from pathlib import Path
 from queue import SimpleQueue
 
-from benchmarks.field.storing import store, stored_runs
+from benchmarks.field.storing import is_of, store, stored_runs
 from benchmarks.field.studies import Flags, Study
 from onceseen_protocol.configuration import PREFIX
 from onceseen_trainer.replay.tasks import Cutting
@@ -19,9 +20,14 @@ _FLAGS = {field.name for field in fields(Cutting)} | {"seed", "config"}
 
 
 def run_studies(
-    studies: Mapping[str, Study], data: Mapping[str, Path], stored: Path, scratch: Path
+    studies: Mapping[str, Study],
+    data: Mapping[str, Path],
+    stored: Path,
+    scratch: Path,
+    deadline: float | None = None,
 ) -> bool:
-    """Whether every replay finished. On a CPU each has one core, and all cores are in use."""
+    """Whether every replay finished by the deadline, which is on the monotonic clock. On a CPU each
+    has one core, and all cores are in use."""
     on_gpu = any(study.needs_gpu for study in studies.values())
     every_core = sorted(map(str, os.sched_getaffinity(0)))
     idle: SimpleQueue[str] = SimpleQueue()
@@ -32,7 +38,9 @@ def run_studies(
         out = scratch / "-".join(map(str, [name, *flags.values()]))
         cores, study = idle.get(), studies[name]
         try:
-            return name, _replay(data[study.data], out, study.flags | flags, cores)
+            return name, _replay(data[study.data], out, study.flags | flags, cores, deadline)
+        except subprocess.TimeoutExpired:
+            return name, []
         finally:
             idle.put(cores)
 
@@ -52,20 +60,23 @@ def run_studies(
 
 
 def lacking(study: Study, folder: Path) -> Iterator[Flags]:
-    held = {(r.method, r.settings.get("carry_without"), r.seed) for r in stored_runs(folder)}
+    runs = stored_runs(folder)
     for flags in study.replays:
-        row = str(flags["method"]).split(",")[0], flags.get("carry_without")
-        if seeds := [str(seed) for seed in study.seeds if (*row, seed) not in held]:
+        held = {run.seed for run in runs if is_of(run, flags)}
+        if seeds := [str(seed) for seed in study.seeds if seed not in held]:
             yield flags | {"seed": ",".join(seeds)}
 
 
-def _replay(data: Path, out: Path, given: Flags, cores: str) -> list[Run]:
+def _replay(data: Path, out: Path, given: Flags, cores: str, deadline: float | None) -> list[Run]:
     """A replay that was interrupted goes on from where it was."""
     command = ["taskset", "--cpu-list", cores, sys.executable, "-m", "onceseen", "replay"]
     command += [str(data), "--out", str(out)]
     command += [f"--{key.replace('_', '-')}={given[key]}" for key in given.keys() & _FLAGS]
     settings = {PREFIX + key.upper(): str(given[key]) for key in given.keys() - _FLAGS}
-    ended = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    left = deadline and deadline - time.monotonic()
+    ended = subprocess.run(
+        command, env=os.environ | settings, capture_output=True, text=True, timeout=left
+    )
     if ended.returncode:
         print(f"{out.name} failed:\n{ended.stderr[-2000:]}", file=sys.stderr)
         return []

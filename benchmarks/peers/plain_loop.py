@@ -13,8 +13,8 @@ from torchvision import transforms
 
 from onceseen_protocol.images import Pixels
 from onceseen_trainer.learners.contract import Targets
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.training.backbones import Backbone, Blueprint
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 _AUGMENT = transforms.Compose(
     [

@@ -20,9 +20,11 @@ from onceseen_trainer.learners.contract import Targets
 from onceseen_trainer.pipeline.settings import TrainerSettings, load_settings
 from tests.support.processes import run, server, wait_until
 
-# Images per class, and epochs.
-_SIZES_ON_CPU = {"small-cnn": (384, 4), "cifar-resnet18": (64, 1)}
-_SIZES_ON_GPU = {"cifar-resnet18": (5120, 4)}
+# Images per class and epochs, by whether there is a GPU.
+_SIZES = {
+    False: {"small-cnn": (384, 4), "cifar-resnet18": (64, 1)},
+    True: {"small-cnn": (5120, 4), "cifar-resnet18": (5120, 4)},
+}
 _ACCURACY_NOISE = 0.03
 
 
@@ -84,25 +86,31 @@ def _in_new_process(run: Callable[[], tuple[float, float]]) -> tuple[float, floa
 
 
 def against_a_plain_loop(shop: Shop) -> Iterator[Row]:
+    for method, backbone in races():
+        yield race(method, backbone, shop.grocery.parent / "mnist.npz", shop.folder())
+
+
+def races() -> list[tuple[str, str]]:
+    backbones = _SIZES[uses_gpu(load_settings().device)]
+    return [(method, backbone) for backbone in backbones for method in ("pass", "il2a")]
+
+
+def race(method: str, backbone: str, mnist: Path, folder: Path) -> Row:
     gpu = uses_gpu(load_settings().device)
-    target = 5 if gpu else 1.5
-    for backbone, (count, epochs) in (_SIZES_ON_GPU if gpu else _SIZES_ON_CPU).items():
-        for method in ("pass", "il2a"):
-            settings = load_settings(
-                method=method, variant="paper", backbone=backbone, image_size=32, epochs=epochs
-            )
-            race = _Race(settings, shop.grocery.parent / "mnist.npz", count, shop.folder())
-            (plain, plain_accuracy), (ours, accuracy) = map(
-                _in_new_process, (race.plain, race.engine)
-            )
-            images = 10 * count * epochs
-            yield Row(
-                f"{method} on {backbone}, on the {'GPU' if gpu else 'CPU'}, against a plain loop",
-                f"{plain / ours:.2f} times ({images / ours:.0f} against {images / plain:.0f} "
-                f"images/s); accuracy {accuracy:.1%} against {plain_accuracy:.1%}",
-                f"{target} times, at the same accuracy",
-                plain / ours >= target and accuracy >= plain_accuracy - _ACCURACY_NOISE,
-            )
+    (count, epochs), target = _SIZES[gpu][backbone], 5 if gpu else 1.5
+    settings = load_settings(
+        method=method, variant="paper", backbone=backbone, image_size=32, epochs=epochs
+    )
+    both = _Race(settings, mnist, count, folder)
+    (plain, plain_accuracy), (ours, accuracy) = map(_in_new_process, (both.plain, both.engine))
+    images = 10 * count * epochs
+    return Row(
+        f"{method} on {backbone}, on the {'GPU' if gpu else 'CPU'}, against a plain loop",
+        f"{plain / ours:.2f} times ({images / ours:.0f} against {images / plain:.0f} "
+        f"images/s); accuracy {accuracy:.1%} against {plain_accuracy:.1%}",
+        f"{target} times, at the same accuracy",
+        plain / ours >= target and accuracy >= plain_accuracy - _ACCURACY_NOISE,
+    )
 
 
 def pass_beside_prototype(shop: Shop) -> Iterator[Row]:

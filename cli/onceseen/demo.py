@@ -30,7 +30,7 @@ from onceseen_protocol.sending import Outgoing, in_batches, send_batches
 from onceseen_protocol.streams.folder import FolderStream
 from onceseen_protocol.text import counted, percent, printable
 from onceseen_trainer.home.home import Home
-from onceseen_trainer.learners.catalogue import find_method
+from onceseen_trainer.learners.catalogue import method_for
 from onceseen_trainer.pipeline.intake.turns import has_work
 from onceseen_trainer.pipeline.settings import TrainerSettings, load_settings
 from onceseen_trainer.service.operations import decide
@@ -71,7 +71,7 @@ def run_demo(folder: Path | None) -> None:
         log_skipped(data.skipped)
         classes = len({example.label for example in data.examples})
         batches = in_batches(data, math.ceil(classes / _BATCHES))
-        find_method(settings.method).start(settings, list)
+        method_for(settings).start(settings, list)
         log.setLevel(logging.WARNING)
 
         home = stack.enter_context(Home(scratch / "home", create=True))

@@ -16,7 +16,7 @@ from sklearn.datasets import load_digits
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Floats, OnnxEncoder, OnnxHead
 from onceseen_trainer.encoders.export import export_float
-from onceseen_trainer.learners.catalogue import find_method
+from onceseen_trainer.learners.catalogue import method_for
 from onceseen_trainer.learners.contract import Batch, Editable, Job, Targets
 from onceseen_trainer.learners.rows import RowFile, RowView
 from onceseen_trainer.pipeline.settings import TrainerSettings
@@ -49,7 +49,7 @@ class Harness:
         self.folder = Path(tempfile.mkdtemp(dir=folder))
         self.classes = self.batches = 0
         self.encoder: torch.nn.Module | None = None
-        self.method = find_method(self.settings.method).create(self.settings, {})
+        self.method = method_for(self.settings).create(self.settings, {})
 
     def embedded(self, pixels: Pixels) -> Floats:
         """The pixels themselves stand in for a pretrained encoder."""
@@ -85,7 +85,7 @@ class Harness:
 
     def restart(self, saved: bytes | None = None) -> "Harness":
         tensors = load(saved or self.saved())
-        self.method = find_method(self.settings.method).create(self.settings, tensors)
+        self.method = method_for(self.settings).create(self.settings, tensors)
         return self
 
     def scores(self, pixels: Pixels) -> Floats:
@@ -104,6 +104,12 @@ class LearnerContract:
     def _start(self, folder: Path, must_learn: bool = False) -> Harness:
         return Harness(folder, method=self.method, epochs=15 if must_learn else 1)
 
+    def _served_embeddings(self, harness: Harness, pixels: Pixels) -> Floats:
+        if not harness.encoder:
+            return harness.embedded(pixels)
+        encoder = OnnxEncoder(export_float(harness.encoder, SIDE, SIDE), 1)
+        return np.stack(list(map(encoder.embed, pixels)))
+
     def test_a_restart_after_each_batch_equals_an_unbroken_run(self, tmp_path: Path) -> None:
         unbroken, restarted = self._start(tmp_path), self._start(tmp_path)
         for values in ([0, 1], [2, 3], [1, 4]):
@@ -112,10 +118,7 @@ class LearnerContract:
 
     def test_onnx_agrees_with_the_learner_and_has_one_score_per_class(self, tmp_path: Path) -> None:
         harness = self._start(tmp_path).learn([0, 1, 2]).learn([3, 4])
-        embeddings = harness.embedded(pixels := examples(range(5))[0])
-        if harness.encoder:
-            (tmp_path / "encoder").write_bytes(export_float(harness.encoder, SIDE, SIDE))
-            embeddings = np.stack(list(map(OnnxEncoder(tmp_path / "encoder", 1).embed, pixels)))
+        embeddings = self._served_embeddings(harness, pixels := examples(range(5))[0])
         scores, familiarity = OnnxHead(harness.method.export_head()).run(embeddings)
         assert (scores.shape, familiarity.shape) == ((100, 5), (100,))
         np.testing.assert_allclose(scores, harness.scores(pixels), atol=1e-4 * abs(scores).max())
@@ -132,7 +135,7 @@ class LearnerContract:
             self._start(tmp_path).learn([0, 1], range(count)).learn([2, 3], range(count))
             for count in (8, 32)
         )
-        method, saved = find_method(many.settings.method), many.saved()
+        method, saved = method_for(many.settings), many.saved()
         found = [image.tobytes() in saved for image in examples(range(4), range(32))[0]]
         assert all(found) if method.keeps_images else not any(found)
         grows = len(saved) > len(few.saved())
@@ -149,7 +152,7 @@ class LearnerContract:
         pixels, counts = examples([0, 7, 1], range(32))[0], [32, 32, 16, 16]
         # The sevens are forgotten, and the ones have two names.
         harness = self._start(tmp_path, must_learn=True)
-        if not find_method(harness.settings.method).replay_only:
+        if not method_for(harness.settings).replay_only:
             assert isinstance(harness.method, Editable)
             harness.learn_these(pixels, np.repeat(range(4), counts))
             harness.method.regroup([[0], [2, 3]], counts)

@@ -123,6 +123,7 @@ class MachineSettings(SettingsGroup):
     device: Annotated[Literal["auto", "cpu", "cuda"], LOWER_CASE] = "auto"
     precision: Literal["auto", "float32", "mixed"] = "auto"
     compile: bool = False
+    cuda_graph: bool = True
     threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
     log_format: Annotated[Literal["text", "json"], LOWER_CASE] = "text"
 

@@ -1,6 +1,7 @@
 """The studies behind the docs' tables."""
 
 import re
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,13 +25,14 @@ def test_the_docs_show_the_stored_runs(page):
     assert with_tables(emptied, STORED) == text
 
 
-@pytest.mark.parametrize("name", sorted(folder.name for folder in STORED.iterdir()))
+@pytest.mark.parametrize("name", [name for name, study in STUDIES.items() if not study.needs_gpu])
 def test_a_stored_study_is_whole(name):
     assert list(lacking(STUDIES[name], STORED / name)) == []
 
 
-def test_every_method_takes_the_settings_for_a_gpu():
-    study = STUDIES["gpu-half-base"]
+@pytest.mark.parametrize("name", ["gpu-papers", "gpu-half-base"])
+def test_every_method_takes_the_settings_for_a_gpu(name):
+    study = STUDIES[name]
     for flags in study.replays:
         settings = load_settings(study.flags["config"], device="cpu", **flags)
         check_settings(None, settings)
@@ -50,8 +52,10 @@ def test_a_study_for_a_gpu_runs_once_and_fills_its_cell():
     page = "<!-- table: race --><!-- end -->"
     assert "not run" in with_tables(page, Path("stored"))
 
+    arguments = studies, {"cifar100": Path("few.npz")}, Path("stored"), Path("scratch")
+    assert not run_studies(*arguments, deadline=time.monotonic())
     for _ in range(2):
-        assert run_studies(studies, {"cifar100": Path("few.npz")}, Path("stored"), Path("scratch"))
+        assert run_studies(*arguments)
     (run,) = stored_runs(Path("stored/gpu-ours-equal"))
     assert f"| {100 * run.average_incremental_accuracy:.1f} |\n" in with_tables(
         page, Path("stored")

@@ -6,7 +6,7 @@ import torch
 
 import onceseen
 from onceseen_trainer.learners.trained.training import images
-from onceseen_trainer.learners.trained.training.engine import Engine
+from onceseen_trainer.learners.trained.training.descent import Descent
 from tests.support.lessons import NETWORK_METHODS, Pupil, examples, name_of
 from tests.support.photos import digit, sealed_digits, teach
 
@@ -14,8 +14,10 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 
 
 @pytest.mark.parametrize("settings", NETWORK_METHODS, ids=name_of)
-def test_a_method_learns_without_waiting_for_the_gpu_and_goes_on_on_a_cpu(settings, monkeypatch):
-    real = Engine.descend
+def test_a_method_learns_without_waiting_for_the_gpu_and_goes_on_on_a_cpu(
+    settings, monkeypatch, caplog
+):
+    real = Descent.step
 
     def descend(*arguments):
         torch.cuda.set_sync_debug_mode("error")
@@ -24,10 +26,11 @@ def test_a_method_learns_without_waiting_for_the_gpu_and_goes_on_on_a_cpu(settin
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(Engine, "descend", descend)
+    monkeypatch.setattr(Descent, "step", descend)
     pupil = Pupil(**settings, device="cuda", backbone="small-cnn", epochs=30).learn([0, 1, 2])
     assert pupil.accuracy(range(3)) > 0.7
     pupil.restart().learn([3, 4])
+    assert "without a CUDA graph" not in caplog.text
     pupil.settings = pupil.settings.model_copy(update={"device": "cpu", "epochs": 1})
     assert np.isfinite(pupil.restart().learn([5, 6]).scores(examples([0])[0])).all()
 
@@ -71,3 +74,22 @@ def test_prototype_embeds_on_the_gpu_to_the_same_answers(tmp_path):
     before = torch.cuda.max_memory_allocated()
     assert np.mean(np.equal(answers("cuda"), answers("cpu"))) >= 0.95
     assert torch.cuda.max_memory_allocated() > before
+
+
+@pytest.mark.parametrize("method", ["pass", "finetune"])
+def test_a_cuda_graph_trains_as_plain_steps_do(method):
+    def scores(cuda_graph):
+        settings = {"device": "cuda", "precision": "float32", "variant": "paper", "epochs": 8}
+        pupil = Pupil(method=method, cuda_graph=cuda_graph, learning_rate=1e-3, **settings)
+        return pupil.learn(range(4)).scores(examples(range(4))[0])
+
+    np.testing.assert_allclose(scores(True), plain := scores(False), atol=0.05 * abs(plain).max())
+
+
+def test_a_trained_network_is_measured_on_the_gpu_as_a_node_answers(home):
+    test = range(100, 120)
+    lesson = sealed_digits("a", range(5), range(60), test)
+    status = teach(home, lesson, method="finetune", backbone="small-cnn", device="cuda")
+    predictor = onceseen.Predictor(home)
+    right = [predictor.predict(digit(v, i)).label == str(v) for v in range(5) for i in test]
+    assert status.accuracy == pytest.approx(np.mean(right), abs=0.02)

@@ -10,13 +10,14 @@ from onceseen.testing import SIDE, Harness, examples
 from onceseen_trainer.learners.catalogue import METHODS
 from onceseen_trainer.learners.pretrained import PRETRAINED
 from onceseen_trainer.learners.trained.training.augmentation import as_images
-from onceseen_trainer.learners.trained.training.engine import Step
+from onceseen_trainer.learners.trained.training.descent import Step
 
 __all__ = ["SIDE", "examples"]
 
 QUICK = {"backbone": "dense", "grey": True, "augmentation": "none", "epochs": 4}
 EVERY_METHOD = [{"method": name} for name in METHODS] + [{"method": "vae", "variant": "paper"}]
 NETWORK_METHODS = [each for each in EVERY_METHOD if each["method"] not in PRETRAINED]
+ADAPTERS = [{"method": name, "backbone": "adapter"} for name in ("pass", "il2a", "afc-po", "vae")]
 
 
 def name_of(settings):
@@ -42,4 +43,5 @@ class Pupil(Harness):
                 weight += moved * torch.randn_like(weight)
         pixels, targets = examples(values, range(8))
         device = self.method.machine.device
-        return Step(as_images(torch.tensor(pixels)).to(device), torch.tensor(targets).to(device), 0)
+        images, targets = as_images(torch.tensor(pixels)), torch.tensor(targets)
+        return Step(images.to(device), targets.to(device), torch.zeros((), device=device))

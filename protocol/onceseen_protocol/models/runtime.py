@@ -89,7 +89,7 @@ class OnnxEncoder:
             source, threads, provider, tuning, not is_large
         )
         # All cores on one image answer soonest, and one core for each image answers the most.
-        # Both give the same bits.
+        # On x86 both give the same bits. On ARM, a float32 convolution can differ in the last one.
         if threads > 1 and provider == CPU:
             self._when_busy = open_session(source, 1, holds_memory=not is_large)
         # Loading frees tens of megabytes.

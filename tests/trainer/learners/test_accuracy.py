@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.support.lessons import Pupil, name_of
+from tests.support.lessons import ADAPTERS, Pupil, name_of
+
+YARDSTICKS = "bic", "wa", "ucir", "podnet", "der", "gdumb", "remind"
 
 
 @pytest.fixture
@@ -37,6 +39,11 @@ def final_accuracy(data):
         ({"method": "pass", "variant": "paper"}, 0.42),
         ({"method": "il2a", "variant": "paper"}, 0.42),
         ({"method": "vae", "variant": "paper", "epochs": 15}, 0.65),
+        *(({"method": name, "exemplars": 120}, 0.65) for name in YARDSTICKS),
+        *((settings, 0.72) for settings in ADAPTERS),
+        ({"method": "adam-nscl"}, 0.7),
+        ({"method": "lwm"}, 0.38),
+        ({"method": "r-dfcil", "backbone": "small-cnn"}, 0.39),
         ({"method": "icarl", "exemplars": 120}, 0.75),
         ({"method": "carry"}, 0.75),
         ({"method": "ssre"}, 0.75),

@@ -24,6 +24,7 @@ class Machine:
     # What a backbone computes in. Weights, heads and losses stay in float32.
     dtype: torch.dtype = torch.float32
     compile: bool = False
+    cuda_graph: bool = False
 
     @classmethod
     def of(cls, settings: MachineSettings) -> "Machine":
@@ -35,7 +36,8 @@ class Machine:
         if settings.precision == "mixed" or (gpu and settings.precision == "auto"):
             is_old = gpu and not torch.cuda.is_bf16_supported(including_emulation=False)
             dtype = torch.float16 if is_old else torch.bfloat16
-        return cls(torch.device("cuda" if gpu else "cpu"), dtype, settings.compile)
+        device = torch.device("cuda" if gpu else "cpu")
+        return cls(device, dtype, settings.compile, gpu and settings.cuda_graph)
 
     @property
     def is_gpu(self) -> bool:
@@ -53,8 +55,7 @@ class Machine:
         """For training steps alone. Other passes differ in shape, or go backward more than once."""
         modules = modules if self.compile else ()
         for module in modules:
-            mode = "reduce-overhead" if self.is_gpu else None
-            vars(module)["forward"] = torch.compile(module.forward, mode=mode)
+            vars(module)["forward"] = torch.compile(module.forward)
         try:
             yield
         finally:

@@ -5,7 +5,7 @@ from onceseen_protocol.progress import log
 from onceseen_trainer.learners.contract import Method
 from onceseen_trainer.learners.plugins import load_plugin, plugin_places
 from onceseen_trainer.learners.pretrained import FOR_FLAWS, PRETRAINED
-from onceseen_trainer.learners.settings import PATCH_BANK
+from onceseen_trainer.learners.settings import PATCH_BANK, LearningSettings
 from onceseen_trainer.learners.trained.consolidating import (
     CONSOLIDATING,
     AfcPoSettings,
@@ -13,14 +13,14 @@ from onceseen_trainer.learners.trained.consolidating import (
 )
 from onceseen_trainer.learners.trained.frozen import FROZEN
 from onceseen_trainer.learners.trained.generative import GENERATIVE, VaeSettings
-from onceseen_trainer.learners.trained.references import REFERENCES, IcarlSettings
+from onceseen_trainer.learners.trained.references import REFERENCES, ExemplarSettings
 from onceseen_trainer.learners.trained.regularised import REGULARISED
 
 _FAMILIES = PRETRAINED, CONSOLIDATING, FROZEN, GENERATIVE, REGULARISED, REFERENCES
 METHODS: dict[str, Method] = {name: each for family in _FAMILIES for name, each in family.items()}
 
 
-class KeptSettings(CarrySettings, AfcPoSettings, VaeSettings, IcarlSettings):
+class KeptSettings(CarrySettings, AfcPoSettings, VaeSettings, ExemplarSettings):
     """The common ones, and each method's own."""
 
 
@@ -34,6 +34,10 @@ def find_method(name: str) -> Method:
             "A method from another package needs that package installed."
         )
     return load_plugin(name, plugins[name])
+
+
+def method_for(settings: LearningSettings) -> Method:
+    return find_method(settings.method).as_set(settings)
 
 
 def every_method() -> dict[str, Method]:

@@ -175,6 +175,8 @@ class Method(ABC):
     whitens: bool = False
     sums_lessons: bool = False
     keeps_images: bool = False
+    # Something of each image, from which it learns again.
+    keeps_features: bool = False
     incremental: bool = True
 
     heading: ClassVar[str]
@@ -185,7 +187,11 @@ class Method(ABC):
 
     @property
     def replay_only(self) -> bool:
-        return self.keeps_images or not self.incremental
+        return self.keeps_images or self.keeps_features or not self.incremental
+
+    def as_set(self, settings: LearningSettings) -> "Method":
+        """The form that these settings give it."""
+        return self
 
     @abstractmethod
     def create(self, settings: LearningSettings, tensors: Tensors) -> Learner:

@@ -32,6 +32,8 @@ Deviations = Annotated[tuple[_Deviation, _Deviation, _Deviation], WITH_COMMAS]
 ENCODING = "encoder", "preset", "image_size", "encoder_mean", "encoder_std"
 # The one method for flaws.
 PATCH_BANK = "patch-bank"
+# As a backbone: the frozen encoder, with a small network on its embeddings.
+ADAPTER = "adapter"
 
 
 def _as_label(name: str) -> str:

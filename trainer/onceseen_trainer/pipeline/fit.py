@@ -9,6 +9,7 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.models.manifest import Encoder, EncoderVariant
 from onceseen_protocol.models.runtime import Floats
 from onceseen_protocol.progress import log
+from onceseen_trainer.encoders.devices import uses_gpu
 from onceseen_trainer.encoders.embedder import Embedder, OnnxEmbedder
 from onceseen_trainer.encoders.source import shown_name
 from onceseen_trainer.evaluation.calibration import FEWEST_IMAGES, altered_copies
@@ -17,7 +18,7 @@ from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.images import SHAPES
 from onceseen_trainer.home.spool import ClosedBatch, SpooledImages
 from onceseen_trainer.home.state import Setup, State
-from onceseen_trainer.learners.catalogue import find_method
+from onceseen_trainer.learners.catalogue import method_for
 from onceseen_trainer.learners.contract import Batch, Job, Summing
 from onceseen_trainer.pipeline.draft import Draft
 from onceseen_trainer.pipeline.edits.apply import apply_edit
@@ -159,7 +160,13 @@ class Fitter:
 
         file = export_float(network, *self._setup.preprocessing.shape[:2])
         name = shown_name(self._setup.learning.backbone or self._setup.learning.encoder)
-        return self._stored(name, {"float32": file})
+        encoder = self._stored(name, {"float32": file})
+        if uses_gpu(self._settings.device):
+            from onceseen_trainer.encoders.on_gpu import TrainedEmbedder
+
+            path = self._home.blobs.verified_path(encoder.cpu_file)
+            self._served = TrainedEmbedder(path, self._settings.threads, network, "cuda")
+        return encoder
 
     def _adapted(self, batch: Batch) -> Encoder:
         from onceseen_trainer.encoders.export import checked_variants
@@ -190,7 +197,7 @@ def _altered(images: SpooledImages, embedder: Embedder) -> dict[str, Floats]:
 
 def _gpu_embedder(settings: TrainerSettings, encoder: Encoder) -> Embedder | None:
     try:
-        return find_method(settings.method).gpu_embedder(settings, encoder)
+        return method_for(settings).gpu_embedder(settings, encoder)
     except OnceseenError as error:
         if settings.device == "cuda":
             raise

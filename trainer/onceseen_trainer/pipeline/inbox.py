@@ -20,7 +20,7 @@ from onceseen_trainer.evaluation.grouping import find_groups
 from onceseen_trainer.home.faults import Faults
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.inbox import Verdict
-from onceseen_trainer.learners.catalogue import find_method
+from onceseen_trainer.learners.catalogue import method_for
 from onceseen_trainer.pipeline.intake.sharing import FOREIGN, Sharing
 from onceseen_trainer.pipeline.newest_model import NewestModel
 from onceseen_trainer.pipeline.readers import reader_for
@@ -176,7 +176,7 @@ def _group(home: Home) -> None:
     waiting = {n: each for n, each in home.inbox.embeddings().items() if n not in recognised}
     if not (waiting and (setup := home.setup())):
         return
-    whitens, numbers = find_method(setup.learning.method).whitens, list(waiting)
+    whitens, numbers = method_for(setup.learning).whitens, list(waiting)
     learner = Total.of(home.blobs, setup, home.state()).learner if whitens else None
     kept = (np.frombuffer(each, np.float32) for _, each in waiting.values())
     embeddings = np.stack([*map(TASKS[setup.learning.task].for_grouping, kept)])

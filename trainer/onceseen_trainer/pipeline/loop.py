@@ -20,7 +20,7 @@ from onceseen_trainer.home.embedding_cache import EmbeddingCache
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.spool import ClosedBatch
 from onceseen_trainer.home.state import Candidate, State, Update
-from onceseen_trainer.learners.catalogue import find_method
+from onceseen_trainer.learners.catalogue import method_for
 from onceseen_trainer.learners.contract import Job
 from onceseen_trainer.pipeline.commands import carry_out_commands
 from onceseen_trainer.pipeline.compare import teaches
@@ -57,7 +57,7 @@ class Loop:
         self._settings = settings = settings.model_copy(update=setup.policy)
         self._task = TASKS[setup.learning.task]
         self._holds_back = holds_back and settings.release_gate
-        usual = find_method(setup.learning.method).harm_budget
+        usual = method_for(setup.learning).harm_budget
         self._harm_budget = usual if settings.harm_budget is None else settings.harm_budget
         for file in home.state().files(with_lessons=False):
             home.blobs.verified_path(file)

@@ -12,7 +12,7 @@ from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.commands import Command
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.state import Setup, State
-from onceseen_trainer.learners.catalogue import KeptSettings, find_method
+from onceseen_trainer.learners.catalogue import KeptSettings, method_for
 from onceseen_trainer.learners.settings import ENCODING
 from onceseen_trainer.pipeline.commands import submit
 from onceseen_trainer.pipeline.intake.preview import preview
@@ -49,7 +49,7 @@ def _start(
     home: Home, settings: TrainerSettings, readers: Sequence[Reader], wait: bool
 ) -> Setup | None:
     look = partial(preview, readers, home if wait else None, settings.pixel_range)
-    if not (start := find_method(settings.method).start(settings, look)):
+    if not (start := method_for(settings).start(settings, look)):
         return None
     if cached := start.encoder:
         for variant in cached.encoder.variants:
@@ -66,7 +66,7 @@ def _start(
 
 def check_settings(home: Home | None, settings: TrainerSettings) -> str | None:
     """Gives a warning, if there is one."""
-    method, setup = find_method(settings.method), home.setup() if home else None
+    method, setup = method_for(settings), home.setup() if home else None
     uses_gpu(settings.device)
     policy_for(settings, setup)
     if settings.workers:
@@ -76,7 +76,7 @@ def check_settings(home: Home | None, settings: TrainerSettings) -> str | None:
         return method.check(settings)
     fixed = KeptSettings.model_fields.keys() - ADJUSTABLE
     method, as_kept = (
-        find_method(setup.learning.method),
+        method_for(setup.learning),
         settings.model_copy(update=dict(setup.learning)),
     )
     for name in sorted(

@@ -9,7 +9,7 @@ from onceseen_protocol.models.runtime import Floats
 from onceseen_trainer.home.blobs import Blobs
 from onceseen_trainer.home.parts import Part, added, read_lesson
 from onceseen_trainer.home.state import Base, Lesson, Setup, State
-from onceseen_trainer.learners.catalogue import find_method
+from onceseen_trainer.learners.catalogue import method_for
 from onceseen_trainer.learners.contract import Editable, Summing
 from onceseen_trainer.pipeline.probes import ProbeSet
 
@@ -31,7 +31,7 @@ class Total:
             if name.startswith(_TALLY)
         }
         learning = self._setup.learning
-        self.learner = find_method(learning.method).create(learning, tensors)
+        self.learner = method_for(learning).create(learning, tensors)
         # By label, in the learner's order.
         self.images = dict(saved.images)
 

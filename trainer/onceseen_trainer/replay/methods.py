@@ -6,7 +6,7 @@ from onceseen_protocol.errors import OnceseenError
 from onceseen_protocol.progress import log
 from onceseen_protocol.settings import MAX_COUNT
 from onceseen_trainer.encoders.devices import uses_gpu
-from onceseen_trainer.learners.catalogue import METHODS, find_method
+from onceseen_trainer.learners.catalogue import METHODS, method_for
 from onceseen_trainer.pipeline.intake.preview import preview
 from onceseen_trainer.pipeline.settings import TrainerSettings
 from onceseen_trainer.pipeline.setup import check_settings
@@ -31,7 +31,7 @@ def one_per_method(settings: TrainerSettings) -> list[TrainerSettings]:
 
 
 def suited_to(source: Source, seed: int, settings: TrainerSettings) -> TrainerSettings:
-    method, sizes = find_method(settings.method), source.experiment.task_sizes
+    method, sizes = method_for(settings), source.experiment.task_sizes
     feed = source.feed_for_seed(seed)
     if not (start := method.start(settings, lambda: preview([feed], None, settings.pixel_range))):
         raise OnceseenError(f"{source.experiment.source} holds no image that can be read.")
@@ -51,13 +51,13 @@ def suited_to(source: Source, seed: int, settings: TrainerSettings) -> TrainerSe
 
 def in_groups(compared: list[TrainerSettings]) -> list[list[TrainerSettings]]:
     """Methods that share their embeddings run together. The others run alone."""
-    sharing = [each for each in compared if find_method(each.method).shares_embeddings]
+    sharing = [each for each in compared if method_for(each).shares_embeddings]
     return ([sharing] if sharing else []) + [[each] for each in compared if each not in sharing]
 
 
 def shaping(settings: TrainerSettings, is_stream: bool) -> RunSettings:
     """Only what can change this method's figures, so that equal runs are seen to be equal."""
-    method = find_method(settings.method)
+    method = method_for(settings)
     foreign = {name for each in METHODS.values() for name in each.switches} - {*method.switches}
     given = settings.model_dump(include={"reject_budget", "pixel_range"}, exclude_defaults=True)
     names = {*given, *(_OF_STREAMS if is_stream else ())}

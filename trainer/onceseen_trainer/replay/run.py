@@ -14,7 +14,7 @@ from onceseen_trainer.evaluation.verdicts import in_words
 from onceseen_trainer.home.embedding_cache import EmbeddingCache
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.home.spool import ClosedBatch
-from onceseen_trainer.learners.catalogue import find_method
+from onceseen_trainer.learners.catalogue import method_for
 from onceseen_trainer.learners.scores import KnownClass
 from onceseen_trainer.pipeline.loop import Loop
 from onceseen_trainer.pipeline.settings import TrainerSettings
@@ -64,7 +64,7 @@ class MethodRun:
         assert state.learner
         assert state.encoder
         # Methods that share their embeddings share their time too.
-        is_own_work = not find_method(self._method).shares_embeddings
+        is_own_work = not method_for(self._settings).shares_embeddings
         task = Task(
             name=update.batch,
             new_classes=update.new_classes,
@@ -97,15 +97,15 @@ class MethodRun:
             # A stream's figure is the live trainer's, and a data set's is the literature's.
             forgetting_by="trainer" if self._plan.experiment.is_stream else "task",
         )
-        status = read_status(self.home.path)
+        method, status = method_for(self._settings), read_status(self.home.path)
         if self._plan.experiment.is_stream:
             # It leaves out the batches that taught nothing.
             measures.average_incremental_accuracy = status.average_incremental_accuracy
         return Run(
             **dict(measures) | status.of_the_task(),
             method=self._method,
-            incremental=find_method(self._method).incremental,
-            keeps_images=find_method(self._method).keeps_images,
+            incremental=method.incremental,
+            keeps_images=method.keeps_images or method.keeps_features,
             seed=self._settings.seed,
             experiment=self._plan.experiment,
             settings=self._plan.methods[self._method],

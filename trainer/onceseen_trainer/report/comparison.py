@@ -160,7 +160,7 @@ class Comparison:
         if not all(run.incremental for run in runs):
             lines.append("* Not incremental: it is trained on all the data so far at once.")
         if any(run.keeps_images for run in runs):
-            lines.append("† Keeps training images, so it is only a reference.")
+            lines.append("† Keeps training images or their features, so it is only a reference.")
         return lines
 
 

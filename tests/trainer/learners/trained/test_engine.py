@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from onceseen_trainer.learners.trained.memory.importance import Anchors
+from onceseen_trainer.encoders.machine import Machine
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.training import checkpoint, images
 from onceseen_trainer.learners.trained.training.augmentation import augmented
 from onceseen_trainer.learners.trained.training.backbones import OWN
-from onceseen_trainer.learners.trained.training.engine import Engine, Step, _optimizer
+from onceseen_trainer.learners.trained.training.descent import Descent, _optimizer
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
-from tests.support.lessons import NETWORK_METHODS, Pupil, examples, name_of
+from tests.support.lessons import Pupil, examples
 from tests.support.photos import noise
 
 
@@ -61,7 +61,8 @@ def test_mixed_precision_runs_the_backbone_in_16_bits_and_learns():
 
 def test_sgd_keeps_no_momentum_from_a_first_step_that_overflows():
     layer = torch.nn.Linear(64, 64, bias=False)
-    optimizer, scaler = _optimizer([(layer, 1)], Recipe(optimizer="sgd")), torch.GradScaler("cpu")
+    optimizer = _optimizer([(layer, 1)], Recipe(optimizer="sgd"), Machine(torch.device("cpu")))
+    scaler = torch.GradScaler("cpu")
     scaler.scale(layer.weight.sum() * torch.inf).backward()
     scaler.step(optimizer)
     assert not optimizer.state[layer.weight]["momentum_buffer"].any()
@@ -70,7 +71,7 @@ def test_sgd_keeps_no_momentum_from_a_first_step_that_overflows():
 def test_only_training_steps_are_compiled(monkeypatch):
     compiled = []
 
-    def compile(forward, mode):
+    def compile(forward):
         return lambda images: compiled.append(len(images)) or forward(images)
 
     monkeypatch.setattr(torch, "compile", compile)
@@ -95,36 +96,12 @@ def test_a_grey_home_says_that_it_ignores_colour(caplog):
     assert "grey = false" in caplog.text
 
 
-@pytest.mark.parametrize("settings", NETWORK_METHODS, ids=name_of)
-def test_no_step_reads_a_value_back(settings):
-    """A meta tensor has no values, so whatever would make a GPU wait fails on it."""
-    pupil = Pupil(**settings, augmentation="standard").learn([0, 1])
-    if pupil.method.frozen:
-        pupil = Pupil(**settings, augmentation="standard")
-    pupil.about_to_learn([2, 3])
-    method = pupil.method
-    to_meta(vars(method))
-    method.anchors = Anchors(method.network, method.memory)
-    pixels = torch.zeros(16, 16, 16, 3, dtype=torch.uint8, device="meta")
-    step = Step(augmented(pixels, "standard"), torch.zeros(16, dtype=torch.long, device="meta"), 0)
-    sum(method.losses(step).values()).backward()
-    assert any(each.grad is not None and each.grad.is_meta for each in method.network.parameters())
-
-
-def to_meta(values):
-    for name, value in values.items():
-        if isinstance(value, torch.Tensor | torch.nn.Module):
-            values[name] = value.to("meta")
-        elif isinstance(value, dict):
-            to_meta(value)
-
-
-@pytest.mark.parametrize("method", ["il2a", "vae", "si", "ssre", "abd"])
+@pytest.mark.parametrize("method", ["il2a", "vae", "si", "ssre", "r-dfcil", "adam-nscl"])
 def test_training_that_is_cut_off_continues_to_the_same_model(method, monkeypatch):
     monkeypatch.setattr(checkpoint, "TRAINING_PER_SAVING", 0)
     settings = {"method": method, "backbone": "small-cnn", "augmentation": "standard", "epochs": 3}
     unbroken, broken = (Pupil(**settings).learn([0, 1]) for _ in range(2))
-    real, steps, limit = Engine.descend, [], None
+    real, steps, limit = Descent.step, [], None
 
     def descend(*arguments):
         if len(steps) == limit:
@@ -132,7 +109,7 @@ def test_training_that_is_cut_off_continues_to_the_same_model(method, monkeypatc
         steps.append(None)
         return real(*arguments)
 
-    monkeypatch.setattr(Engine, "descend", descend)
+    monkeypatch.setattr(Descent, "step", descend)
     unbroken.learn([2, 3])
     in_all, before = len(steps), broken.saved()
     limit = 2 * in_all - 1

@@ -2,11 +2,12 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from onceseen_trainer.learners.trained.generative import abd, conditional_vae
+from onceseen_trainer.learners.trained.generative import abd, conditional_vae, r_dfcil
 from onceseen_trainer.learners.trained.training.augmentation import as_images
 from onceseen_trainer.learners.trained.training.losses import with_margin
 from tests.support.lessons import Pupil
@@ -94,3 +95,35 @@ def test_abd_keeps_its_global_loss_from_the_backbone():
     terms["balance"].backward()
     assert method.network.head.weight.grad.any()
     assert all(weight.grad is None for weight in method.network.backbone.parameters())
+
+
+def test_r_dfcil_holds_angles_which_a_shift_turn_or_scale_keeps():
+    triangle = torch.tensor([[0.0, 0], [1, 0], [1, 1]])
+    assert r_dfcil.angles(triangle)[[0, 1], [1, 0], 2].tolist() == pytest.approx([0.5**0.5, 0])
+    moved = 3 * triangle.flip(1) + 5
+    torch.testing.assert_close(r_dfcil.angles(moved), r_dfcil.angles(triangle))
+
+
+def test_r_dfcil_holds_old_logits_on_dreams_and_then_balances_the_head_alone(monkeypatch):
+    method, step, _ = second_batch("r-dfcil", [2, 3, 4, 5], penalty=2)
+    dreams = torch.rand_like(step.images)
+    monkeypatch.setattr(method.generator, "forward", lambda _: dreams)
+    new, old = (logits_of(network, dreams) for network in (method.network, method.old_network))
+    weight = 2 * math.log2(3) * math.sqrt(2 / 4)
+    assert close(method.losses(step)["drift"], weight * (new[:, :2] - old).abs().mean())
+    sum(method.balancing(step).values()).backward()
+    assert method.network.head.weight.grad.any()
+    assert all(weight.grad is None for weight in method.network.backbone.parameters())
+
+
+@pytest.mark.parametrize("variant", ["paper", "tuned"])
+def test_the_spread_widens_the_latents_that_are_drawn(variant, monkeypatch):
+    method, _, _ = second_batch("vae", variant=variant, epochs=1)
+    real, spreads = method.autoencoder.decode, []
+    monkeypatch.setattr(
+        method.autoencoder, "decode", lambda *given: spreads.append(given[0].std()) or real(*given)
+    )
+    for spread in (3, 9):
+        method.settings = method.settings.model_copy(update={"vae_spread": spread})
+        method.draw(np.arange(2), selects=False)
+    assert close(spreads[1], 3 * spreads[0], rel=0.1)

@@ -1,6 +1,7 @@
 """Methods that train a network, in the loop."""
 
 import httpx
+import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import cosine
@@ -9,14 +10,16 @@ import onceseen
 from onceseen import OnceseenError
 from onceseen_protocol.images import decode
 from onceseen_trainer.encoders.embedder import OnnxEmbedder
+from onceseen_trainer.encoders.export import export_float
 from onceseen_trainer.encoders.machine import Machine
-from onceseen_trainer.encoders.on_gpu import TorchEmbedder
+from onceseen_trainer.encoders.on_gpu import TorchEmbedder, TrainedEmbedder
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.learners.catalogue import METHODS
 from onceseen_trainer.learners.contract import Glimpse
 from onceseen_trainer.learners.trained.references.finetune import Finetune
 from onceseen_trainer.learners.trained.training.choices import chosen_for
 from onceseen_trainer.pipeline.settings import TrainerSettings
+from tests.support.lessons import Pupil, examples
 from tests.support.photos import counts, digit, drain, sealed_digits, submit, teach, write
 from tests.support.processes import error_line, run, server, wait_until
 from tests.support.replays import replay
@@ -90,6 +93,8 @@ def test_a_failed_update_loses_nothing_and_a_home_keeps_its_method(home, monkeyp
         pytest.param("--method pas", f"Choose from: {', '.join(METHODS)}.", id="method"),
         ("--method pass --backbone resnet-18", "small-cnn, dense, or any timm model"),
         ("--method icarl", "onceseen replay"),
+        ("--method remind", "onceseen replay"),
+        ("--method lwf --backbone adapter", "lwf has no adapter"),
         ("--device cuda", "--device cpu"),
     ],
 )
@@ -150,3 +155,10 @@ def test_the_gpus_embedder_agrees_with_the_served_file(home, tiny_encoder):
         1 - cosine(*both) for both in zip(ours.each(pixels), served.each(pixels), strict=True)
     ]
     assert min(cosines) > 0.99
+
+
+def test_a_trained_network_gives_the_embeddings_of_its_file(tmp_path):
+    pupil, pixels = Pupil(method="finetune", backbone="small-cnn", epochs=1), examples(range(4))[0]
+    (path := tmp_path / "encoder").write_bytes(export_float(pupil.learn([0, 1]).encoder, 16, 16))
+    ours, served = TrainedEmbedder(path, 1, pupil.encoder, "cpu"), OnnxEmbedder(path, 1)
+    np.testing.assert_allclose([*ours.each(pixels)], [*served.each(pixels)], atol=1e-5)

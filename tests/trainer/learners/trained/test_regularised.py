@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 
-from onceseen_trainer.learners.trained.references.icarl import herd
+from onceseen_trainer.learners.trained.regularised.lwm import attention
 from onceseen_trainer.learners.trained.training.augmentation import as_images
 from tests.support.lessons import Pupil, examples
 from tests.support.mechanisms import close, held_change, images_of, logits_of, second_batch
@@ -36,12 +36,6 @@ def test_old_outputs_are_distilled_at_temperature_two(name, weight, first):
     expected = -((old / 2).softmax(1) * (new[:, :2] / 2).log_softmax(1)).sum(1).mean()
     assert close(terms["distillation"], weight * expected)
     assert close(terms["classes"], cross_entropy(new[:, first:], step.targets - first))
-
-
-def test_herding_keeps_the_mean_and_icarl_keeps_to_its_budget():
-    assert herd(torch.tensor([[-10.0], [1], [9], [-2], [2]]), 3) == [1, 3, 4]
-    memory = Pupil(method="icarl", exemplars=12).learn([0, 1]).learn([2, 3]).method.memory
-    assert memory["targets"].bincount().tolist() == [3, 3, 3, 3]
 
 
 def test_si_credits_each_weight_with_the_loss_that_its_steps_removed(monkeypatch):
@@ -80,3 +74,43 @@ def test_lwf_mc_is_one_yes_or_no_for_each_class():
     targets = torch.cat([old, torch.eye(2)[step.targets - 2]], 1)
     errors = -(targets * new.log() + (1 - targets) * (1 - new).log())
     assert close(sum(terms.values()), errors.sum(1).mean())
+
+
+def test_the_papers_ewc_has_a_local_softmax_and_a_capped_importance():
+    method, step, terms = second_batch("ewc", variant="paper", learning_rate=0.01)
+    local = cross_entropy(logits_of(method.network, step.images)[:, 2:], step.targets - 2)
+    assert close(terms["classes"], local)
+    assert max(each.max() for each in method.memory.values()) == pytest.approx(1e-4)
+    assert close(terms["held_weights"], 500 * held_change(method))
+
+
+def test_attention_under_average_pooling_is_the_class_activation_map():
+    maps, weights = torch.randn(3, 5, 4, 4, requires_grad=True), torch.randn(5)
+    expected = normalize(torch.einsum("bchw,c->bhw", maps, weights).relu().flatten(1))
+    torch.testing.assert_close(attention(maps.mean((2, 3)) @ weights, maps), expected)
+
+
+def test_lwm_holds_where_the_network_looks():
+    def change(moved):
+        pupil = Pupil(method="lwm", backbone="small-cnn", epochs=1).learn([0, 1])
+        step = pupil.about_to_learn([2, 3], moved)
+        return pupil.method.losses(step)["attention"], pupil.method.network.backbone.layers[0]
+
+    assert change(0)[0] == 0
+    term, first_layer = change(0.02)
+    term.backward()
+    assert term > 0.01
+    assert first_layer.weight.grad.any()
+
+
+def test_adam_nscl_changes_a_layer_only_where_old_inputs_had_no_energy():
+    method = Pupil(method="adam-nscl").learn([0, 1]).learn([2, 3]).method
+    new, old = (network.backbone.layers[1] for network in (method.network, method.old_network))
+    backbone, change = method.network.backbone, (new.weight - old.weight).detach()
+
+    def effect(values):
+        inputs = (images_of(values).mean(1, keepdim=True) - backbone.mean) / backbone.std
+        return (inputs.flatten(1) @ change.T).norm()
+
+    assert 0 < effect([0, 1]) < effect([2, 3]) / 4
+    assert torch.equal(new.bias, old.bias)

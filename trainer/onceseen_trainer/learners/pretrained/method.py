@@ -17,8 +17,8 @@ from onceseen_trainer.encoders.embedder import Embedder
 from onceseen_trainer.encoders.presets import UNCHOSEN, View
 from onceseen_trainer.encoders.source import find_weights, identify, is_own_file
 from onceseen_trainer.learners.contract import Glimpse, Learner, Method, Start, Tensors
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.settings import LearnerSettings, LearningSettings
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 # A new home for flaws shrinks its photos by no more than this, if it has the tiles for it.
 _MOST_SHRINKING = 2.5

@@ -27,7 +27,7 @@ _SHRINKAGE_RANGE = 0.01, 0.9
 # With one image per class there is no spread to measure.
 _MIN_TOTAL_VARIANCE = 1e-3
 # The best for new photos, where no eval images say better.
-_LOGIT_SCALE = 32
+LOGIT_SCALE = 32
 _CLASSES_PER_STEP = 1024
 # Familiarity blends the plain cosine to the answer's mean, which spots other kinds of thing, with
 # closeness among the means, which spots look-alikes. Few means say little, so the second's share
@@ -50,7 +50,24 @@ class _Classifier:
 
     @property
     def logit_scale(self) -> float:
-        return _LOGIT_SCALE / float(self.lengths.mean())
+        return LOGIT_SCALE / float(self.lengths.mean())
+
+
+@dataclass(frozen=True)
+class Space:
+    """The whitened space, scaled so that the class means have about unit length."""
+
+    centre: Floats
+    root: Floats
+    means: Floats
+
+    def points(self, embeddings: Floats) -> Floats:
+        white = linalg.solve_triangular(self.root, (embeddings - self.centre).T, trans="T")
+        return np.ascontiguousarray(white.T, np.float32)
+
+    def unwhitened(self, weights: Floats) -> Floats:
+        """Weights that do to centred embeddings what these do to points."""
+        return np.asarray(linalg.solve_triangular(self.root, weights))
 
 
 class Prototype(Sums):
@@ -67,6 +84,14 @@ class Prototype(Sums):
         offsets = embeddings - self._centre()
         white: Floats = linalg.solve_triangular(self._covariance_root(), offsets.T, trans="T")
         return white.T
+
+    def space(self) -> Space:
+        centre, root = self._centre(), self._covariance_root()
+        means = linalg.solve_triangular(root, (self._means() - centre).T, trans="T").T
+        # A single class lies at the centre.
+        length = np.linalg.norm(means, axis=1).mean() if len(means) > 1 else np.sqrt(len(root))
+        length = max(length, 1e-6)
+        return Space(centre, root * length, np.asarray(means / length, np.float32))
 
     def carried(self, old: Floats, new: Floats, targets: Targets) -> "Prototype":
         # From the whitened space, the map keeps the small differences that tell classes apart.
@@ -142,12 +167,16 @@ class Prototype(Sums):
         return (embeddings - fit.centre) @ fit.projection @ fit.directions * fit.logit_scale
 
     def export_head(self) -> bytes:
+        scale = np.array(self._fit.logit_scale, np.float32)
+        return self.head_with("scores = Mul(along, logit_scale)", {"logit_scale": scale})
+
+    def head_with(self, scoring: str, own_constants: Tensors) -> bytes:
+        """`scoring` is a piece of the body that makes `scores`, from `centred` or from `along`."""
         fit = self._fit
         classes, size = self._sums.shape
         share = _MOST_CLOSENESS * (classes - 1) / (classes + _CLASSES_FOR_HALF)
         constants = {
             "centre": fit.centre,
-            "logit_scale": fit.logit_scale,
             "tiny": 1e-12,
             "one": 1,
             "twice_lengths": 2 * fit.lengths,
@@ -163,7 +192,7 @@ class Prototype(Sums):
             centred = Sub(embedding, centre)
             {projecting}
             {comparing}
-            scores = Mul(along, logit_scale)
+            {scoring}
 
             answer = ArgMax <axis = 1, keepdims = 0> (along)
             mean_steps = Gather(means, answer)
@@ -192,7 +221,8 @@ class Prototype(Sums):
         """
         floats = {name: np.array(value, np.float32) for name, value in constants.items()}
         means = np.vstack([_as_int8(self._sums[step]) for step in self._steps()])
-        return build_head(size, classes, body, floats | projection | directions | {"means": means})
+        floats |= projection | directions | {"means": means, **own_constants}
+        return build_head(size, classes, body, floats)
 
 
 def _oracle_shrinkage(upper: Floats, variance: float, freedom: int) -> float:

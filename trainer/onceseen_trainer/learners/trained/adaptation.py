@@ -16,11 +16,12 @@ from onceseen_trainer.encoders.machine import Machine, explaining_memory_errors,
 from onceseen_trainer.encoders.networks import PixelEncoder, load_pretrained
 from onceseen_trainer.encoders.source import find_weights
 from onceseen_trainer.learners.contract import Batch
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.settings import LearningSettings
 from onceseen_trainer.learners.trained.memory.class_statistics import by_class
-from onceseen_trainer.learners.trained.training.engine import Engine, Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
+from onceseen_trainer.learners.trained.training.engine import Engine
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 RECIPE = Recipe(batch_size=16, learning_rate=3e-3, weight_decay=0, freeze_norm=True)
 _IMAGES_SHOWN = {False: 300, True: 20_000}

@@ -1,7 +1,7 @@
 """What all methods that train a network share. docs/training.md shows how to add one."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -19,15 +19,16 @@ from onceseen_trainer.encoders.machine import Machine, explaining_memory_errors,
 from onceseen_trainer.encoders.onnx_graphs import linear_head
 from onceseen_trainer.encoders.source import find_weights
 from onceseen_trainer.learners.contract import Batch, Groups, Tensors
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.settings import LearningSettings
 from onceseen_trainer.learners.trained.memory.regrouping import regrouped
 from onceseen_trainer.learners.trained.training.augmentation import as_images
 from onceseen_trainer.learners.trained.training.backbones import Backbone, Blueprint, find_blueprint
 from onceseen_trainer.learners.trained.training.choices import affordable_epochs
-from onceseen_trainer.learners.trained.training.engine import Engine, Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
+from onceseen_trainer.learners.trained.training.engine import Engine
 from onceseen_trainer.learners.trained.training.images import Images
 from onceseen_trainer.learners.trained.training.network import Network, ServedEncoder
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 # Pretrained weights need only a nudge, while the head starts from nothing.
 _PRETRAINED_RATE_FACTOR = 0.1
@@ -55,10 +56,10 @@ class NetworkMethod:
         self.memory = under_prefix(saved, "memory.")
         self.machine = Machine(torch.device("cpu"))
         self.classes = int(saved.get("classes", 0))
-        self._batches = int(saved.get("batches", 0))
+        self.batches = int(saved.get("batches", 0))
         if saved:
             self._blueprint = Blueprint.model_validate_json(tensors["blueprint"].tobytes())
-            self.network = self._build(pretrained=False)
+            self.network = self.build(pretrained=False)
             self.network.grow_head(0, self.classes * self.outputs_per_class)
             self.network.load_state_dict(under_prefix(saved, "network."))
             self.network.eval()
@@ -102,6 +103,11 @@ class NetworkMethod:
         seen = (pixels.flip(2) if mirrored else pixels for pixels, _ in batches)
         return torch.cat([features(as_images(pixels)) for pixels in seen])
 
+    def batch_losses(self, images: Images) -> Iterator[Tensor]:
+        """The plain cross-entropy of each mini-batch in one epoch."""
+        for pixels, targets in images.epoch(self.recipe.batch_size):
+            yield cross_entropy(self.network.logits(self.features(as_images(pixels))), targets)
+
     def keep_module(self, name: str, module: nn.Module) -> None:
         self.memory |= {f"{name}.{key}": value for key, value in module.state_dict().items()}
 
@@ -131,7 +137,7 @@ class NetworkMethod:
             images = self.begin(batch)
             self.has_moved = self.train(self.prepare(images))
             self.remember(images)
-        self._batches += 1
+        self.batches += 1
         self.network.cpu()
         self.memory = {name: tensor.cpu() for name, tensor in self.memory.items()}
         # A Jetson's GPU shares its memory with the export and with an edge node.
@@ -141,14 +147,14 @@ class NetworkMethod:
 
     def begin(self, batch: Batch) -> Images:
         self.machine = Machine.of(batch.job.settings)
-        self.engine = Engine(self.machine, batch.job, f"{self.settings.seed} {self._batches}")
+        self.engine = Engine(self.machine, batch.job, f"{self.settings.seed} {self.batches}")
         self.engine.reseed("begin")
         device = self.machine.device
         self.old_classes, self.classes = self.classes, len(batch.labels)
         if not self.old_classes:
             assert self.settings.backbone
             self._blueprint = find_blueprint(self.settings.backbone, bool(self.settings.pretrained))
-            self.network = self._build(pretrained=bool(self.settings.pretrained))
+            self.network = self.build(pretrained=bool(self.settings.pretrained))
         self.old_network = copy.deepcopy(self.network).eval().requires_grad_(False)
         self.network.grow_head(
             *(n * self.outputs_per_class for n in (self.old_classes, self.classes))
@@ -207,11 +213,11 @@ class NetworkMethod:
         kept |= {f"memory.{name}": tensor for name, tensor in self.memory.items()}
         return {name: tensor.detach().contiguous().numpy() for name, tensor in kept.items()} | {
             "classes": np.array(self.classes),
-            "batches": np.array(self._batches),
+            "batches": np.array(self.batches),
             "blueprint": np.frombuffer(self._blueprint.model_dump_json().encode(), np.uint8),
         }
 
-    def _build(self, pretrained: bool) -> Network:
+    def build(self, pretrained: bool) -> Network:
         name, side = self.settings.backbone, self.settings.image_size
         assert name
         assert side

@@ -105,7 +105,7 @@ class Classes:
         if not len(pixels):
             pixels = np.full((1, *draft.setup.preprocessing.shape), 127, np.uint8)
         # Measuring takes images out of the learner, which would then have to solve its head again.
-        embeddings = np.stack([*map(self.pooled, embedder.each(pixels), pixels)])
+        embeddings = np.stack([self.pooled(embedder.encoder.embed(each), each) for each in pixels])
         expected = learner.scores(pixels, embeddings)
         job.watch.lap("check")
 

@@ -30,18 +30,21 @@ CONSOLIDATING = {
         "Rotations, noisy class means, distillation (Zhu 2021a)",
         POOLED,
         "trains x4",
+        adapter_place="adapters.pass_:Pass",
     ),
     "il2a": TrainedNetwork(
         "consolidating.il2a:Il2a",
         "Mixed classes, covariances, distillation (Zhu 2021b)",
         GAUSSIANS,
         "trains x2",
+        adapter_place="adapters.il2a:Il2a",
     ),
     "afc-po": TrainedNetwork(
         "consolidating.afc_po:AfcPo",
         "Soft labels, held weights (Xu, Wu and Zheng)",
         "importances, class means, one covariance",
         switches=("afc_features", "afc_parameters", "penalty"),
+        adapter_place="adapters.afc_po:AfcPo",
     ),
     "ssre": TrainedNetwork(
         "consolidating.ssre:Ssre", "Learns through branches, then merges them (Zhu 2022)", POOLED

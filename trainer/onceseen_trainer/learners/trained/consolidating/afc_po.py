@@ -7,13 +7,14 @@ Our version holds the features ten times as firmly, and serves a head worked out
 statistics. No weighting that we tried kept the trained head level between old classes and new.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, one_hot, pad
+from torch.nn.functional import cross_entropy, pad
 
 from onceseen_trainer.learners.contract import Tensors
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.consolidating import AfcPoSettings
 from onceseen_trainer.learners.trained.memory.class_statistics import (
     add_statistics,
@@ -21,10 +22,8 @@ from onceseen_trainer.learners.trained.memory.class_statistics import (
 )
 from onceseen_trainer.learners.trained.memory.importance import Anchors
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.augmentation import as_images
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 SOFT_LABEL_WEIGHT = 100
 HELD_WEIGHT = 0.1
@@ -52,7 +51,7 @@ class AfcPo(NetworkMethod):
             logits = self.network.logits((features + old_features) / 2)
             old_logits = self.old_network.logits(old_features)
             old_logits = pad(old_logits, (0, self.classes - self.old_classes))
-            labels = (old_logits + one_hot(step.targets, self.classes)).softmax(1)
+            labels = soft_labels(old_logits, step.targets)
             drift = torch.linalg.vector_norm(features - old_features, dim=1).mean()
             terms = {
                 "soft_labels": SOFT_LABEL_WEIGHT * cross_entropy(logits, labels),
@@ -69,17 +68,19 @@ class AfcPo(NetworkMethod):
             features = self.features_of(images)
             add_statistics(self.memory, features, images.targets, self.classes, "pooled")
         if self.settings.afc_parameters:
-            self._keep_importance(images)
+            keep_importance(self.anchors, self.batch_losses(images))
 
     def served_head(self) -> tuple[Tensor, Tensor]:
         return super().served_head() if self.is_paper else pooled_discriminant(self.memory)
 
-    def _keep_importance(self, images: Images) -> None:
-        sizes = self.anchors.mean_gradient(self._batch_losses(images), torch.abs)
-        mean = torch.cat([size.flatten() for size in sizes.values()]).mean().clamp(min=1e-30)
-        above = {name: torch.where(size > mean, size / mean, 0) for name, size in sizes.items()}
-        self.anchors.keep(above, torch.maximum)
 
-    def _batch_losses(self, images: Images) -> Iterator[Tensor]:
-        for pixels, targets in images.epoch(self.recipe.batch_size):
-            yield cross_entropy(self.network.logits(self.features(as_images(pixels))), targets)
+def soft_labels(old_logits: Tensor, targets: Tensor) -> Tensor:
+    return old_logits.scatter_add(1, targets[:, None], torch.ones_like(old_logits)).softmax(1)
+
+
+def keep_importance(anchors: Anchors, losses: Iterable[Tensor]) -> None:
+    """Only the weights whose gradients are larger than the mean are held."""
+    sizes = anchors.mean_gradient(losses, torch.abs)
+    mean = torch.cat([size.flatten() for size in sizes.values()]).mean().clamp(min=1e-30)
+    above = {name: torch.where(size > mean, size / mean, 0) for name, size in sizes.items()}
+    anchors.keep(above, torch.maximum)

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from onceseen_trainer.learners.contract import Tensors
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.consolidating import CarrySettings
 from onceseen_trainer.learners.trained.memory.class_statistics import (
     add_statistics,
@@ -19,9 +20,8 @@ from onceseen_trainer.learners.trained.memory.class_statistics import (
 )
 from onceseen_trainer.learners.trained.memory.drift import linear_drift
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 LOGIT_SCALE = 3
 SMOOTHING = 0.1

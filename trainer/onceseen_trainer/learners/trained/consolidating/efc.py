@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.memory.class_statistics import (
     add_statistics,
     discriminant,
@@ -19,9 +20,8 @@ from onceseen_trainer.learners.trained.memory.class_statistics import (
 from onceseen_trainer.learners.trained.memory.drift import weighted_shift
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
 from onceseen_trainer.learners.trained.training.augmentation import TURNS, quarter_turns
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 ELASTIC_WEIGHT = 10
 PLAIN_WEIGHT = 0.1

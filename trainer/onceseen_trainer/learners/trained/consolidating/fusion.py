@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from onceseen_trainer.learners.trained.consolidating.pass_ import Pass
 from onceseen_trainer.learners.trained.memory.drift import weighted_shift
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
 from onceseen_trainer.learners.trained.training.losses import feature_drift
 

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.memory.class_statistics import add_statistics, discriminant
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
 from onceseen_trainer.learners.trained.training.losses import feature_drift
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 TEMPERATURE = 0.1
 SEMANTIC_WEIGHT = 10

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.memory.class_statistics import (
     add_statistics,
     by_class,
@@ -19,10 +20,9 @@ from onceseen_trainer.learners.trained.memory.class_statistics import (
 )
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
 from onceseen_trainer.learners.trained.training.augmentation import TURNS, quarter_turns
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
 from onceseen_trainer.learners.trained.training.losses import feature_drift
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 TEMPERATURE = 0.1
 PROTOTYPE_WEIGHT = 10

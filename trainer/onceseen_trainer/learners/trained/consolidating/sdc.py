@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.memory.class_statistics import (
     Covariance,
     add_statistics,
@@ -18,9 +19,8 @@ from onceseen_trainer.learners.trained.memory.class_statistics import (
 )
 from onceseen_trainer.learners.trained.memory.drift import weighted_shift
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 SIGMA = 0.2
 MARGIN = 0.1

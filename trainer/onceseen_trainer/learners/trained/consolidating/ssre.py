@@ -12,15 +12,15 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, pad
 from torch.nn.utils import parametrize
 
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.memory.class_statistics import (
     Covariance,
     add_statistics,
     pooled_discriminant,
 )
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 TEMPERATURE = 0.1
 PROTOTYPE_WEIGHT = 10

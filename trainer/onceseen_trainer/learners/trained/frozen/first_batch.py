@@ -5,10 +5,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from onceseen_trainer.learners.contract import Batch, Targets
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 LOGIT_SCALE = 3
 SMOOTHING = 0.1

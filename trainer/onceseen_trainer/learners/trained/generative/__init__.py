@@ -1,5 +1,9 @@
 """Old classes are rehearsed as generated images."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from onceseen_trainer.learners.settings import LearningSettings
 from onceseen_trainer.learners.trained.method import PENALISED, TrainedNetwork
 
@@ -8,6 +12,7 @@ class VaeSettings(LearningSettings):
     vae_margin: bool | None = None
     vae_selection: bool | None = None
     vae_convolutional: bool = False
+    vae_spread: Annotated[float, Field(gt=0, le=10)] | None = None
 
 
 GENERATIVE = {
@@ -16,8 +21,9 @@ GENERATIVE = {
         "Rehearses generated images of each class (Mo and Chen)",
         "an autoencoder, class statistics",
         "trains on all classes",
-        ("vae_margin", "vae_selection", "vae_convolutional"),
+        ("vae_margin", "vae_selection", "vae_convolutional", "vae_spread"),
         paper_place="generative.vae:Vae",
+        adapter_place="adapters.vae:Vae",
         generates_images=True,
     ),
     "dgr": TrainedNetwork(
@@ -30,6 +36,13 @@ GENERATIVE = {
     "abd": TrainedNetwork(
         "generative.abd:Abd",
         "Rehearses images dreamed from the old network (Smith 2021)",
+        "a generator",
+        "trains x3",
+        PENALISED,
+    ),
+    "r-dfcil": TrainedNetwork(
+        "generative.r_dfcil:RDfcil",
+        "Dreams, and holds the angles among features (Gao 2022)",
         "a generator",
         "trains x3",
         PENALISED,

@@ -16,12 +16,11 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, cross_entropy, interpolate, mse_loss
 
 from onceseen_protocol.progress import log
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
-PAPER_STEPS = 10_000
 NORM_WEIGHT = 50
 SMOOTHNESS_WEIGHT = 1e-3
 PAPER_HOLD_WEIGHT = 0.1
@@ -59,12 +58,14 @@ class Abd(NetworkMethod):
     paper = Recipe(batch_size=128, optimizer="sgd", learning_rate=0.1, schedule="steps")
     tuned = Recipe(learning_rate=3e-3, later_learning_rate=1e-3, freeze_norm=True)
     views = 2
+    paper_steps = 10_000
 
     def prepare(self, images: Images) -> Images:
         if not any(isinstance(layer, nn.BatchNorm2d) for layer in self.network.modules()):
             log.warning(
-                "abd dreams from batch norm, which %s lacks, so old classes will be lost. "
+                "%s dreams from batch norm, which %s lacks, so old classes will be lost. "
                 "Learn into a new home with --backbone small-cnn or resnet18.",
+                self.settings.method,
                 self.settings.backbone,
             )
         if self.old_classes:
@@ -74,7 +75,9 @@ class Abd(NetworkMethod):
             self.restore_module("generator", self.generator)
             epochs = self.epochs_for(images, self.network.operations_per_image * self.views)
             if self.is_paper:
-                epochs = math.ceil(PAPER_STEPS / images.steps_per_epoch(self.recipe.batch_size))
+                epochs = math.ceil(
+                    self.paper_steps / images.steps_per_epoch(self.recipe.batch_size)
+                )
             recipe = replace(_DREAMING, epochs=epochs, batch_size=self.recipe.batch_size)
             # The images only count the steps.
             self.engine.fit("dreams", [(self.generator, 1)], images, self.dream_losses, recipe)
@@ -100,12 +103,15 @@ class Abd(NetworkMethod):
             "smoothness": SMOOTHNESS_WEIGHT * mse_loss(images, blurred),
         }
 
+    @torch.no_grad()
+    def with_dreams(self, step: Step) -> Tensor:
+        return torch.cat([step.images, self.generator(step.targets)])
+
     def losses(self, step: Step) -> Terms:
         if not self.old_classes:
             logits = self.network.logits(self.features(step.images))
             return {"classes": cross_entropy(logits, step.targets)}
-        with torch.no_grad():
-            both = torch.cat([step.images, self.generator(step.targets)])
+        both = self.with_dreams(step)
         features, real = self.features(both), len(step.targets)
         old_logits = self.old_network.logits(self.old_features(both))
         new_share = len(self.present) / (len(self.present) + self.old_classes)

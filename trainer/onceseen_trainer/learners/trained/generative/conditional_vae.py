@@ -17,20 +17,19 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from onceseen_trainer.learners.contract import Targets
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.generative.autoencoder import LATENTS
 from onceseen_trainer.learners.trained.generative.vae import DRAWN_AT_ONCE, Vae
 from onceseen_trainer.learners.trained.memory.class_statistics import add_statistics
 from onceseen_trainer.learners.trained.network_method import under_prefix
 from onceseen_trainer.learners.trained.training.augmentation import as_images
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
-AUTOENCODER = Recipe(batch_size=128, learning_rate=3e-3, weight_decay=0, augmentation="none")
 ERROR_WEIGHT = 2
 HOLD_WEIGHT = 20
 # Samples from a wider Gaussian cover the rare shapes of a class.
-WIDTH = 1.2
+SPREAD = 1.2
 # A class of few images spans few directions.
 _LEAST_VARIANCE = 0.02
 _FEWEST_GENERATED = 200
@@ -47,7 +46,7 @@ class ConditionalVae(Vae):
         self.old_autoencoder = copy.deepcopy(self.autoencoder).requires_grad_(False)
         if self.old_classes:
             self._factor_covariances()
-        self.fit_autoencoder(images, self.drawing_losses, AUTOENCODER)
+        self.fit_autoencoder(images, self.drawing_losses)
         self._fit_latents(images)
         generated = self.generate(self.classes, max(self.quota(images), _FEWEST_GENERATED))
         self.mixture = Images([generated], images.device)
@@ -77,7 +76,8 @@ class ConditionalVae(Vae):
         self.keep(self.mixture)
 
     def latents(self, targets: Tensor) -> Tensor:
-        noise = WIDTH * torch.randn(len(targets), LATENTS, 1, device=targets.device)
+        spread = self.settings.vae_spread or SPREAD
+        noise = spread * torch.randn(len(targets), LATENTS, 1, device=targets.device)
         offsets: Tensor = self._factors[targets] @ noise
         return self.memory[_LATENT + "means"][targets] + offsets[..., 0]
 

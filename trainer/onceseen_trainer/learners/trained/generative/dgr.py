@@ -15,11 +15,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.generative.autoencoder import LATENTS, Autoencoder
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 CANDIDATES = 3
 SURENESS_POWER = 8

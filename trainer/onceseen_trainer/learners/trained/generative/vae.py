@@ -3,7 +3,7 @@
 One autoencoder learns beside the classifier. Before a batch it generates images; the old classifier
 labels each by the nearest class mean, and keeps those as near to it as real images were. Both
 networks then train on the batch and these together. The paper has no public code: the networks'
-sizes, the optimiser and the bound on drawing are ours.
+sizes, the optimiser, the weight of the error and the bound on drawing are ours.
 """
 
 from dataclasses import replace
@@ -15,16 +15,18 @@ from torch.nn.functional import cross_entropy
 
 from onceseen_protocol.images import Pixels
 from onceseen_trainer.learners.contract import Targets
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.generative import VaeSettings
 from onceseen_trainer.learners.trained.generative.autoencoder import LATENTS, Autoencoder, as_pixels
 from onceseen_trainer.learners.trained.memory.class_statistics import by_class, grown
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.engine import Losses, Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Losses, Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
 from onceseen_trainer.learners.trained.training.losses import with_margin
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
-_AUTOENCODER = Recipe(batch_size=128, weight_decay=0, schedule="constant", augmentation="none")
+_AUTOENCODER = Recipe(batch_size=128, learning_rate=3e-3, weight_decay=0, augmentation="none")
+# With less, the drawings blur.
+_ERROR_WEIGHT = 4
 DRAWN_AT_ONCE = 512
 # A class can become too rare ever to fill its quota.
 _DRAWS_PER_KEPT = 20
@@ -33,7 +35,7 @@ _MOST_GENERATED = 30_000
 
 class Vae(NetworkMethod):
     settings: VaeSettings
-    paper = _AUTOENCODER
+    paper = Recipe(batch_size=128, weight_decay=0, schedule="constant", augmentation="none")
     bias = False
     margin_by_default = True
     selects_by_default = True
@@ -51,23 +53,23 @@ class Vae(NetworkMethod):
     def remember(self, images: Images) -> None:
         def losses(step: Step) -> Terms:
             error, divergence = self.autoencoder.losses(step.images, squares=True)
-            return {"error": error, "divergence": divergence}
+            return {"error": _ERROR_WEIGHT * error, "divergence": divergence}
 
-        self.fit_autoencoder(self.mixture, losses, _AUTOENCODER)
+        self.fit_autoencoder(self.mixture, losses)
         self.keep(self.mixture)
 
-    def fit_autoencoder(self, images: Images, losses: Losses, recipe: Recipe) -> None:
+    def fit_autoencoder(self, images: Images, losses: Losses) -> None:
         # These two are the way out of a NaN or a lack of memory.
         given = self.settings.model_dump(include={"learning_rate", "batch_size"}, exclude_none=True)
         epochs = self.epochs_for(images, self.autoencoder.operations_per_image)
-        recipe = replace(recipe, epochs=epochs, **given)
+        recipe = replace(_AUTOENCODER, epochs=epochs, **given)
         self.engine.fit("autoencoder", [(self.autoencoder, 1)], images, losses, recipe)
 
     def margin_logits(self, step: Step) -> Tensor:
         features, given = self.features(step.images), self.settings.vae_margin
         if self.margin_by_default if given is None else given:
             # The margin comes in as in the public PyTorch port, down to its authors' safe floor.
-            blend = max(100 * 0.99**step.number, 5)
+            blend = (100 * 0.99**step.number).clamp(min=5)
             return with_margin(features, self.network.head.weight, step.targets, blend)
         return self.network.logits(features)
 
@@ -94,7 +96,7 @@ class Vae(NetworkMethod):
     def draw(self, wanted: Targets, selects: bool) -> tuple[Tensor, Targets, Targets]:
         """Images, their classes, and which of them may be kept."""
         latents = torch.randn(DRAWN_AT_ONCE, LATENTS, device=self.machine.device)
-        images = self.autoencoder.decode(latents).sigmoid()
+        images = self.autoencoder.decode((self.settings.vae_spread or 1) * latents).sigmoid()
         if selects:
             return images, *self.nearest_mean(images)
         labels = self.old_network.logits(self.old_features(images.expand(-1, 3, -1, -1))).argmax(1)

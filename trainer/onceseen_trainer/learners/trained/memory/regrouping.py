@@ -8,6 +8,7 @@ from torch import Tensor
 from onceseen_trainer.learners.contract import Groups
 
 _AVERAGED = {"head.weight", "head.bias", "importance.head.weight", "importance.head.bias", "means"}
+_AVERAGED |= {"turns", "importance.turns", "variances"}
 # A blend of two generators' codes would draw neither class.
 _OF_THE_LARGER = {"latent.counts", "latent.means", "latent.covariances"}
 _OF_THE_LARGER |= {"autoencoder.offsets", "distances"}

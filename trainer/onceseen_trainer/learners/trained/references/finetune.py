@@ -1,8 +1,8 @@
 """Plain training on each batch. It forgets nearly everything, which makes it the floor."""
 
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.network_method import NetworkMethod
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
-from onceseen_trainer.learners.trained.training.recipe import Recipe
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 
 
 class Finetune(NetworkMethod):
@@ -11,7 +11,8 @@ class Finetune(NetworkMethod):
         batch_size=128, optimizer="sgd", learning_rate=0.1, weight_decay=5e-4, schedule="steps"
     )
     tuned = Recipe(learning_rate=3e-3)
+    local_softmax = False
 
     def losses(self, step: Step) -> Terms:
         logits = self.network.logits(self.features(step.images))
-        return {"classes": self.cross_entropy(logits, step.targets)}
+        return {"classes": self.cross_entropy(logits, step.targets, self.local_softmax)}

@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from onceseen_trainer.learners.contract import Targets
 from onceseen_trainer.learners.trained.references.finetune import Finetune
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
 
 

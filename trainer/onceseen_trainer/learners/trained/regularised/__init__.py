@@ -12,11 +12,24 @@ REGULARISED = {
         "nothing",
         switches=("penalty",),
     ),
+    "lwm": TrainedNetwork(
+        "regularised.lwm:Lwm",
+        "Distils the old outputs and attention (Dhar 2019)",
+        "nothing",
+        switches=PENALISED,
+    ),
+    "adam-nscl": TrainedNetwork(
+        "regularised.adam_nscl:AdamNscl",
+        "Steps where old inputs have no energy (Wang 2021)",
+        "class means, a covariance per layer",
+        switches=("softmax",),
+    ),
     "ewc": TrainedNetwork(
         "regularised.ewc:Ewc",
         "Holds weights by Fisher information (Kirkpatrick 2017)",
         "an importance per weight",
         switches=PENALISED,
+        paper_place="regularised.ewc:PaperEwc",
     ),
     "si": TrainedNetwork(
         "regularised.si:Si",

@@ -1,6 +1,11 @@
-"""Elastic weight consolidation (Kirkpatrick et al., 2017), with one running Fisher diagonal."""
+"""Elastic weight consolidation (Kirkpatrick et al., 2017), with one running Fisher diagonal.
+
+The paper leaves open how to meet new classes. Its variant here is the one that comparisons cite,
+PyCIL's: a local softmax, and a capped Fisher diagonal from the gradients of whole mini-batches.
+"""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -8,10 +13,12 @@ from torch import Tensor
 from onceseen_trainer.learners.trained.memory.importance import Anchors
 from onceseen_trainer.learners.trained.references.finetune import Finetune
 from onceseen_trainer.learners.trained.training.augmentation import as_images
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
 
 _SAMPLED_IMAGES = 200
+PAPER_WEIGHT = 1000
+MOST_IMPORTANCE = 1e-4
 
 
 class Ewc(Finetune):
@@ -49,3 +56,20 @@ class Ewc(Finetune):
 def halfway(old: Tensor, new: Tensor) -> Tensor:
     """FACIL's way to merge the importance of two tasks."""
     return (old + new) / 2
+
+
+class PaperEwc(Ewc):
+    weight = PAPER_WEIGHT
+    local_softmax = True
+
+    def prepare(self, images: Images) -> Images:
+        super().prepare(images)
+        # Earlier releases kept it without the cap.
+        for importance in self.anchors.importance.values():
+            importance.clamp_(max=MOST_IMPORTANCE)
+        return images
+
+    def remember(self, images: Images) -> None:
+        fisher = self.anchors.mean_gradient(self.batch_losses(images), torch.square)
+        capped = {name: each.clamp(max=MOST_IMPORTANCE) for name, each in fisher.items()}
+        self.anchors.keep(capped, partial(torch.lerp, weight=1 - self.old_classes / self.classes))

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from torch import Tensor
+
 from onceseen_trainer.learners.trained.references.finetune import Finetune
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.losses import distillation
 
 # PyCIL's, which it pairs with a local softmax.
@@ -17,9 +19,14 @@ class Lwf(Finetune):
 
     def losses(self, step: Step) -> Terms:
         logits = self.network.logits(self.features(step.images))
-        terms = {"classes": self.cross_entropy(logits, step.targets, local=True)}
-        if self.old_classes:
-            old_logits = self.old_network.logits(self.old_features(step.images))
-            weight = self.settings.penalty or (PAPER_WEIGHT if self.is_paper else TUNED_WEIGHT)
-            terms["distillation"] = weight * distillation(logits, old_logits)
-        return terms
+        if not self.old_classes:
+            return {"classes": self.cross_entropy(logits, step.targets)}
+        old_logits = self.old_network.logits(self.old_features(step.images))
+        return self.terms(logits, old_logits, step.targets)
+
+    def terms(self, logits: Tensor, old_logits: Tensor, targets: Tensor) -> Terms:
+        weight = self.settings.penalty or (PAPER_WEIGHT if self.is_paper else TUNED_WEIGHT)
+        return {
+            "classes": self.cross_entropy(logits, targets, local=True),
+            "distillation": weight * distillation(logits, old_logits),
+        }

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from onceseen_trainer.learners.trained.references.finetune import Finetune
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 
 TUNED_WEIGHT = 100
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from onceseen_trainer.learners.trained.regularised.ewc import Ewc
-from onceseen_trainer.learners.trained.training.engine import Step, Terms
+from onceseen_trainer.learners.trained.training.descent import Step, Terms
 from onceseen_trainer.learners.trained.training.images import Images
 
 DAMPING = 0.1

@@ -107,7 +107,10 @@ def find_blueprint(name: str, pretrained: bool) -> Blueprint:
         identify(folder := find_weights(name))
         config = json.loads((folder / "config.json").read_bytes())
     if "architecture" not in config:
-        raise OnceseenError(f"A backbone must be a timm model, and '{name}' is not. Try resnet18.")
+        raise OnceseenError(
+            f"A backbone must be a timm model, and '{name}' is not. Try resnet18, or give it as "
+            "--encoder with --backbone adapter."
+        )
     inputs: Any = config.get("pretrained_cfg", {})
     return Blueprint.model_validate(
         {

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save
 
 from onceseen_protocol.files import write_atomically
 from onceseen_trainer.learners.contract import Job
-from onceseen_trainer.learners.trained.training.recipe import Recipe
+from onceseen_trainer.learners.recipe import Recipe
 
 # After every epoch, unless that would take over a twentieth of the time.
 TRAINING_PER_SAVING = 20

@@ -35,12 +35,16 @@ def check_backbone(settings: LearnerSettings) -> None:
             raise OnceseenError(f"'{name}' has no pretrained weights. Leave out pretrained.")
 
 
+def are_small(glimpses: Sequence[Glimpse]) -> bool:
+    return median(each.side for each in glimpses) <= _SMALL_SIDE
+
+
 def chosen_for(
     glimpses: Sequence[Glimpse], settings: LearnerSettings, generates: bool
 ) -> LearnerSettings:
     """A method that `generates` images can do so only at a small size."""
     gpu, seen_side = uses_gpu(settings.device), median(each.side for each in glimpses)
-    small = seen_side <= _SMALL_SIDE
+    small = are_small(glimpses)
     looks_grey = small and all(each.grey for each in glimpses)
     grey = looks_grey if settings.grey is None else settings.grey
     if generates:

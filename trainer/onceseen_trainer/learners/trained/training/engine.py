@@ -3,8 +3,8 @@
 import csv
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -15,27 +15,12 @@ from onceseen_protocol.progress import log, track
 from onceseen_protocol.text import counted
 from onceseen_trainer.encoders.machine import Machine
 from onceseen_trainer.learners.contract import Job
-from onceseen_trainer.learners.trained.training.augmentation import augmented
+from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.trained.training.checkpoint import Checkpoint, History
+from onceseen_trainer.learners.trained.training.descent import Descent, Losses, Modules
 from onceseen_trainer.learners.trained.training.images import Images
-from onceseen_trainer.learners.trained.training.recipe import Recipe
 
 _SECONDS_BETWEEN_LINES = 60
-# For float16. Our losses are large, so the usual 2**16 would skip the first steps of every batch.
-_LOSS_SCALE = 2.0**8
-
-
-@dataclass(frozen=True)
-class Step:
-    # Augmented, from 0 to 1, as [batch, 3, height, width].
-    images: Tensor
-    targets: Tensor
-    number: int
-
-
-# Weighted terms by name. Their sum is minimised.
-Terms = dict[str, Tensor]
-Losses = Callable[[Step], Terms]
 
 
 class Engine:
@@ -51,19 +36,15 @@ class Engine:
         torch.manual_seed(zlib.crc32(repr((self._seed, *place)).encode()))
 
     def fit(
-        self,
-        stage: str,
-        modules: Sequence[tuple[nn.Module, float]],
-        images: Images,
-        losses: Losses,
-        recipe: Recipe,
+        self, stage: str, modules: Modules, images: Images, losses: Losses, recipe: Recipe
     ) -> None:
         """Each module comes with a factor for the learning rate. They are left in eval mode."""
         assert recipe.epochs
         trained = nn.ModuleList(module for module, _ in modules)
         self.machine.place(trained)
-        optimizer = _optimizer(modules, recipe)
-        checkpoint = Checkpoint(self._job, stage, recipe, trained, optimizer)
+        augment = partial(images.augmented, kind=recipe.augmentation)
+        descend = Descent(self.machine, modules, recipe, augment, losses)
+        checkpoint = Checkpoint(self._job, stage, recipe, trained, descend.optimizer)
         history = checkpoint.restore()
         name = f"{self._job.name}, {stage}"
         log.info(
@@ -74,9 +55,6 @@ class Engine:
         for module in trained.train().modules():
             if recipe.freeze_norm and isinstance(module, nn.modules.batchnorm._BatchNorm):
                 module.eval()
-        scaler = torch.GradScaler(
-            self.machine.device.type, _LOSS_SCALE, enabled=self.machine.dtype == torch.half
-        )
         per_epoch = images.steps_per_epoch(recipe.batch_size)
 
         def steps() -> Iterator[None]:
@@ -88,9 +66,8 @@ class Engine:
                 batches = enumerate(images.epoch(recipe.batch_size), epoch * per_epoch)
                 for number, (pixels, targets) in batches:
                     rate = recipe.rate_at((number + 0.5) / (recipe.epochs * per_epoch))
-                    step = Step(augmented(pixels, recipe.augmentation), targets, number)
-                    terms = self.descend(losses, step, optimizer, scaler, rate)
-                    sums = sums + torch.stack(list(terms.values())).detach()
+                    terms = descend(pixels, targets, number, rate)
+                    sums = sums + torch.stack(list(terms.values()))
                     yield
                 _check_finite([sums, *trained.state_dict().values()], name, epoch)
                 means = dict(zip(terms, (sums / per_epoch).tolist(), strict=True))
@@ -106,41 +83,6 @@ class Engine:
             pass
         trained.eval().zero_grad()
         self.reseed(stage, "after")
-
-    def descend(
-        self,
-        losses: Losses,
-        step: Step,
-        optimizer: torch.optim.Optimizer,
-        scaler: torch.GradScaler,
-        rate: float,
-    ) -> Terms:
-        """Nothing here reads a value back, so a GPU never waits for Python."""
-        if self.machine.compile:
-            torch.compiler.cudagraph_mark_step_begin()
-        for group in optimizer.param_groups:
-            group["lr"] = rate * group["factor"]
-        optimizer.zero_grad()
-        terms = losses(step)
-        scaler.scale(torch.stack(list(terms.values())).sum()).backward()
-        scaler.step(optimizer)
-        scaler.update()
-        return terms
-
-
-def _optimizer(modules: Sequence[tuple[nn.Module, float]], recipe: Recipe) -> torch.optim.Optimizer:
-    groups = [
-        {"params": [each for each in module.parameters() if each.requires_grad], "factor": factor}
-        for module, factor in modules
-    ]
-    groups = [group for group in groups if group["params"]]
-    if recipe.optimizer == "sgd":
-        sgd = torch.optim.SGD(groups, momentum=0.9, weight_decay=recipe.weight_decay, fused=True)
-        # If float16 overflows in its first step, fused SGD leaves these uninitialised.
-        for weight in (each for group in sgd.param_groups for each in group["params"]):
-            sgd.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
-        return sgd
-    return torch.optim.Adam(groups, weight_decay=recipe.weight_decay, fused=True)
 
 
 def _check_finite(tensors: Sequence[Tensor], name: str, epoch: int) -> None:

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from onceseen_protocol.images import Pixels
 from onceseen_protocol.parallel import map_in_threads
 from onceseen_trainer.learners.contract import Targets
 from onceseen_trainer.learners.rows import RowView
+from onceseen_trainer.learners.trained.training.augmentation import augmented
 
 # Any more than this stays in the spool, and is read again in each epoch.
 RESIDENT_BYTES = 1_000_000_000
@@ -20,24 +23,34 @@ _ROWS_PER_COPY = 256
 class Images:
     """Pixels stay uint8, as [image, height, width, 3], until a step needs them."""
 
+    augmented = staticmethod(augmented)
+
     def __init__(
-        self, parts: Sequence[tuple[RowView | Pixels, Targets]], device: torch.device
+        self, parts: Sequence[tuple[RowView | NDArray[Any], Targets]], device: torch.device
     ) -> None:
         self.parts = [(pixels, targets) for pixels, targets in parts if len(targets)]
         self.targets = np.concatenate([targets for _, targets in self.parts])
         self.device = device
         self._starts = np.cumsum([0, *(len(targets) for _, targets in self.parts)])
-        self._shape = self.parts[0][0][:1].shape[1:]
+        self._example = self.parts[0][0][:1][0]
         self._resident: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
 
+    @property
+    def image_bytes(self) -> int:
+        return int(self._example.nbytes)
+
     def beside(self, pixels: Pixels, targets: Targets) -> "Images":
         return Images([*self.parts, (pixels, targets)], self.device)
 
+    def only(self, rows: Targets) -> "Images":
+        """A copy in memory."""
+        return Images([(self.read(rows), self.targets[rows])], self.device)
+
     def read(self, rows: Targets) -> Pixels:
-        pixels = np.empty((len(rows), *self._shape), np.uint8)
+        pixels = np.empty((len(rows), *self._example.shape), self._example.dtype)
         owners = np.searchsorted(self._starts, rows, side="right") - 1
         for owner, (part, _) in enumerate(self.parts):
             pixels[owners == owner] = part[(rows[owners == owner] - self._starts[owner]).tolist()]
@@ -65,8 +78,9 @@ class Images:
         return zip((self._to_device(torch.from_numpy(p)) for p in read_ahead), targets, strict=True)
 
     def _on_device(self) -> Tensor | None:
-        if self._resident is None and len(self) * math.prod(self._shape) <= RESIDENT_BYTES:
-            pixels = torch.empty((len(self), *self._shape), dtype=torch.uint8, device=self.device)
+        if self._resident is None and len(self) * self.image_bytes <= RESIDENT_BYTES:
+            example = torch.tensor(self._example)
+            pixels = example.new_empty((len(self), *example.shape), device=self.device)
             for start in range(0, len(self), _ROWS_PER_COPY):
                 rows = np.arange(start, min(start + _ROWS_PER_COPY, len(self)))
                 pixels[start : start + len(rows)] = torch.from_numpy(self.read(rows))

@@ -19,7 +19,9 @@ def feature_drift(features: Tensor, old_features: Tensor, batch_size: int) -> Te
     return drift
 
 
-def with_margin(features: Tensor, weights: Tensor, targets: Tensor, blend: float) -> Tensor:
+def with_margin(
+    features: Tensor, weights: Tensor, targets: Tensor, blend: Tensor | float
+) -> Tensor:
     """L-Softmax's logits (Liu et al., 2016) for a margin of 2: the true class is scored as if its
     angle were twice as wide. `blend` is how many parts of the plain logit go to one of that."""
     logits = features @ weights.T

@@ -1,0 +1,31 @@
+"""Runs as the cells of a table."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean, stdev
+
+from onceseen_trainer.report.results import Run
+
+Rows = Iterator[Sequence[str]]
+
+
+def best_first(runs: Sequence[Run]) -> list[Run]:
+    return sorted(runs, key=lambda run: -(run.average_incremental_accuracy or 0))
+
+
+def average(runs: Sequence[Run]) -> str:
+    return percent([run.average_incremental_accuracy for run in runs])
+
+
+def accuracies(runs: Sequence[Run]) -> tuple[str, str]:
+    return average(runs), percent([run.final_accuracy for run in runs])
+
+
+def percent(ratios: Sequence[float | None]) -> str:
+    if not (values := [100 * ratio for ratio in ratios if ratio is not None]):
+        return "not run"
+    return f"{fmean(values):.1f}" + (f" ±{stdev(values):.1f}" if len(values) > 1 else "")
+
+
+def seconds(runs: Sequence[Run]) -> str:
+    mean = fmean(sum(task.learning_seconds or 0 for task in run.tasks) for run in runs)
+    return f"{mean:.0f} s" if mean else "not timed"
