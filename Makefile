@@ -56,6 +56,6 @@ $(VENV)/.trainer: pyproject.toml | $(BIN)/pip
 
 # The tests need uv anyway, and it saves minutes.
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/python -m uv pip install --quiet --native-tls --compile-bytecode --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet "uv>=0.14"
+	$(BIN)/python -m uv pip install --quiet --system-certs --compile-bytecode --editable '.[dev]'
 	@touch $@

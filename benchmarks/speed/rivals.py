@@ -27,7 +27,7 @@ _CLIENTS = 8
 def peer_programs(shop: Shop, needs: str = "requirements") -> Path:
     folder = shop.scratch / f"peers-{needs}"
     if not folder.exists():
-        uv = [sys.executable, "-m", "uv", "--quiet", "--native-tls"]
+        uv = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
         subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
         wanted = "--python", folder, "--compile-bytecode", "-r", PEERS / f"{needs}.txt"
         subprocess.run([*uv, "pip", "install", *wanted], check=True)

@@ -14,7 +14,7 @@ from tests.support.photos import teach
 from tests.support.processes import TOOLS, run
 
 IMAGES = ROOT / "deploy" / "images"
-UV = [sys.executable, "-m", "uv", "--quiet", "--native-tls"]
+UV = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
 
 
 def output(*command, **options):

@@ -38,13 +38,13 @@ def repository(tmp_path_factory):
 def installed(folder, *requirements):
     call(sys.executable, "-m", "venv", "--without-pip", folder)
     call(
-        *UV, "pip", "install", "--native-tls", "--python", folder / "bin" / "python", *requirements
+        *UV, "pip", "install", "--system-certs", "--python", folder / "bin" / "python", *requirements
     )
     return [folder / "bin" / "onceseen"]
 
 
 def test_the_base_wheel_serves_without_torch(repository, learned_home, digits, tmp_path):
-    call(*UV, "build", "--native-tls", repository, "--out-dir", tmp_path / "dist")
+    call(*UV, "build", "--system-certs", repository, "--out-dir", tmp_path / "dist")
     program = installed(tmp_path / "venv", *tmp_path.glob("dist/*.whl"))
     assert not any(tmp_path.glob("venv/lib/*/site-packages/torch*"))
 

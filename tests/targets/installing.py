@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-UV = [sys.executable, "-m", "uv", "--quiet", "--native-tls"]
+UV = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
 
 
 def output(*command, **options):
