@@ -38,7 +38,13 @@ def repository(tmp_path_factory):
 def installed(folder, *requirements):
     call(sys.executable, "-m", "venv", "--without-pip", folder)
     call(
-        *UV, "pip", "install", "--system-certs", "--python", folder / "bin" / "python", *requirements
+        *UV,
+        "pip",
+        "install",
+        "--system-certs",
+        "--python",
+        folder / "bin" / "python",
+        *requirements,
     )
     return [folder / "bin" / "onceseen"]
 

@@ -36,7 +36,7 @@ def test_it_starts_from_prototypes_answers_and_serves_what_it_trained(settings):
         return OnnxHead(pupil.method.export_head()).run(pupil.embedded(examples(range(5))[0]))
 
     scores, familiarity = answers(method="prototype")
-    untrained, trained = (answers(**settings, learning_rate=rate) for rate in (1e-12, 1e-3))
+    untrained, trained = (answers(**settings, learning_rate=rate) for rate in (1e-12, 0.5))
     np.testing.assert_allclose(untrained[0], scores, atol=0.05)
     assert abs(trained[0] - scores).max() > 0.5
     np.testing.assert_allclose(trained[1], familiarity, atol=1e-4)

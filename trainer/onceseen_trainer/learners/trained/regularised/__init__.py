@@ -1,4 +1,4 @@
-"""A penalty holds the old weights or outputs. Nothing is kept of the classes themselves."""
+"""A penalty holds the old weights or outputs. Most keep nothing of the classes themselves."""
 
 from onceseen_trainer.learners.trained.method import PENALISED, TrainedNetwork
 
@@ -15,7 +15,7 @@ REGULARISED = {
     "lwm": TrainedNetwork(
         "regularised.lwm:Lwm",
         "Distils the old outputs and attention (Dhar 2019)",
-        "nothing",
+        "class means, one covariance",
         switches=PENALISED,
     ),
     "adam-nscl": TrainedNetwork(
