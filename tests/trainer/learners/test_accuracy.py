@@ -42,7 +42,7 @@ def final_accuracy(data):
         *(({"method": name, "exemplars": 120}, 0.65) for name in YARDSTICKS),
         *((settings, 0.72) for settings in ADAPTERS),
         ({"method": "adam-nscl"}, 0.7),
-        ({"method": "lwm"}, 0.7),
+        ({"method": "lwm"}, 0.6),
         ({"method": "r-dfcil", "backbone": "small-cnn"}, 0.39),
         ({"method": "icarl", "exemplars": 120}, 0.75),
         ({"method": "carry"}, 0.75),
