@@ -1,1 +1,1 @@
-"""Measurements of the commands on real photos. docs/benchmarks.md has the figures."""
+"""Measurements of the commands on real photos. docs/explanation/benchmarks.md has the figures."""

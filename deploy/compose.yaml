@@ -1,4 +1,4 @@
-# One machine with everything on it. See docs/deployment.md.
+# One machine with everything on it. See docs/reference/deployment.md.
 name: onceseen
 
 x-service: &service

@@ -1,1 +1,1 @@
-"""Every method on the field's own protocols: the runs behind docs/results.md, and its tables."""
+"""Every method on the field's own protocols: the runs behind docs/explanation/results.md."""

@@ -12,7 +12,9 @@ from benchmarks.field.studies import IN_GPU_REPORT
 from onceseen_trainer.learners.catalogue import METHODS
 from onceseen_trainer.learners.trained.method import TrainedNetwork
 
-PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("methods.md", "results.md")]
+PAGES = [
+    Path(__file__).parents[2] / "docs/explanation" / name for name in ("methods.md", "results.md")
+]
 
 _PUBLISHED_ON_MNIST = {"dgr": 91.2, "si": 19.7, "mas": 19.5}
 _PARTS = {

@@ -1,6 +1,6 @@
 """Subjects other than the groceries, each as train, val and test folders of classes.
 
-docs/benchmarks.md says where each source comes from. Constants were chosen on `val` at most.
+docs/explanation/benchmarks.md names each source. Constants were chosen on `val` at most.
 """
 
 import json

@@ -187,7 +187,7 @@ def _fleet():
 def _alerts(chosen):
     firing = f'ALERTS{{alertname=~"Onceseen.*", {chosen}}}'
     query = f"max by (alertname, alertstate, instance) ({firing})"
-    return rows("Alerts", "docs/runbook.md says what to do about each.", query)
+    return rows("Alerts", "docs/reference/runbook.md says what to do about each.", query)
 
 
 def dashboards():

@@ -1,4 +1,4 @@
-# An edge node for JetPack 6. docs/jetson.md says where BASE and the wheel come from.
+# An edge node for JetPack 6. docs/reference/jetson.md says where BASE and the wheel come from.
 ARG BASE
 
 FROM $BASE AS build

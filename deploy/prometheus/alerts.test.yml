@@ -20,7 +20,7 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: a has forgotten 25%
-              runbook: docs/runbook.md#onceseenforgettingoverbudget
+              runbook: docs/reference/runbook.md#onceseenforgettingoverbudget
 
   - name: An empty home, or a few small classes, need no measure
     interval: 1m
@@ -37,7 +37,7 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: a cannot measure most of its classes
-              runbook: docs/runbook.md#onceseenforgettingnotmeasured
+              runbook: docs/reference/runbook.md#onceseenforgettingnotmeasured
 
   - name: A held update
     interval: 1m
@@ -51,7 +51,7 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: a holds an update back
-              runbook: docs/runbook.md#onceseenupdateheld
+              runbook: docs/reference/runbook.md#onceseenupdateheld
 
   - name: A batch that is set aside
     interval: 1m
@@ -65,7 +65,7 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: a could not learn a batch
-              runbook: docs/runbook.md#onceseenbatchfailed
+              runbook: docs/reference/runbook.md#onceseenbatchfailed
 
   - name: A restart is no outage for a trainer
     interval: 1m
@@ -80,7 +80,7 @@ tests:
           - exp_labels: { instance: a, job: onceseen-trainer, severity: critical }
             exp_annotations:
               summary: The trainer a does not answer
-              runbook: docs/runbook.md#onceseentrainerdown
+              runbook: docs/reference/runbook.md#onceseentrainerdown
 
   - name: Nor is it for a node
     interval: 1m
@@ -95,7 +95,7 @@ tests:
           - exp_labels: { instance: b, job: onceseen-edge, severity: critical }
             exp_annotations:
               summary: The node b does not answer
-              runbook: docs/runbook.md#onceseennodedown
+              runbook: docs/reference/runbook.md#onceseennodedown
 
   - name: A fault that lasts
     interval: 1m
@@ -109,7 +109,7 @@ tests:
           - exp_labels: { instance: a, cause: publish, severity: critical }
             exp_annotations:
               summary: a has a publish fault
-              runbook: docs/runbook.md#onceseentrainerfault
+              runbook: docs/reference/runbook.md#onceseentrainerfault
 
   - name: An idle trainer is not stalled
     interval: 1m
@@ -125,11 +125,11 @@ tests:
           - exp_labels: { instance: a, severity: critical }
             exp_annotations:
               summary: a has got nothing done for an hour
-              runbook: docs/runbook.md#onceseentrainerstalled
+              runbook: docs/reference/runbook.md#onceseentrainerstalled
           - exp_labels: { instance: never, severity: critical }
             exp_annotations:
               summary: never has got nothing done for an hour
-              runbook: docs/runbook.md#onceseentrainerstalled
+              runbook: docs/reference/runbook.md#onceseentrainerstalled
 
   - name: A loss shows from the first scrape, for a day
     interval: 1m
@@ -143,7 +143,7 @@ tests:
           - exp_labels: { instance: a, severity: critical }
             exp_annotations:
               summary: Images expired before a read them
-              runbook: docs/runbook.md#onceseenrecordslost
+              runbook: docs/reference/runbook.md#onceseenrecordslost
 
   - name: Pinned nodes, nodes that keep up and those of other trainers are not behind
     interval: 1m
@@ -175,11 +175,11 @@ tests:
           - exp_labels: { instance: stuck, home: h, severity: warning }
             exp_annotations:
               summary: stuck still serves version 10
-              runbook: docs/runbook.md#onceseennodebehind
+              runbook: docs/reference/runbook.md#onceseennodebehind
           - exp_labels: { instance: empty, severity: warning }
             exp_annotations:
               summary: empty still serves version 0
-              runbook: docs/runbook.md#onceseennodebehind
+              runbook: docs/reference/runbook.md#onceseennodebehind
 
   - name: A store that stays away
     interval: 1m
@@ -193,7 +193,7 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: a cannot take what its store offers
-              runbook: docs/runbook.md#onceseennodecannotsync
+              runbook: docs/reference/runbook.md#onceseennodecannotsync
 
   - name: A lost GPU
     interval: 1m
@@ -207,7 +207,7 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: a has fallen back from its GPU to the CPU
-              runbook: docs/runbook.md#onceseennodeoncpu
+              runbook: docs/reference/runbook.md#onceseennodeoncpu
 
   - name: A jump, and not a steady share or a handful of images
     interval: 1m
@@ -226,7 +226,7 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: a calls 50% of what it sees unknown
-              runbook: docs/runbook.md#onceseenunknownsjumped
+              runbook: docs/reference/runbook.md#onceseenunknownsjumped
 
   - name: Rejects well over the node's own budget, and not on a handful of parts
     interval: 1m
@@ -247,7 +247,7 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: a rejects 25% of its parts
-              runbook: docs/runbook.md#onceseenrejectratehigh
+              runbook: docs/reference/runbook.md#onceseenrejectratehigh
 
   - name: Live accuracy falls over a model's nodes and versions together
     interval: 5m
@@ -264,7 +264,7 @@ tests:
           - exp_labels: { model: fruit, home: h, severity: warning }
             exp_annotations:
               summary: fruit is right in only 60% of its answers
-              runbook: docs/runbook.md#onceseenliveaccuracyfell
+              runbook: docs/reference/runbook.md#onceseenliveaccuracyfell
 
   - name: One camera is moved, one blurs, one goes dark, one freezes and one stays well
     interval: 5m
@@ -290,25 +290,25 @@ tests:
           - exp_labels: { camera: moved, severity: warning }
             exp_annotations:
               summary: The pictures from moved have changed
-              runbook: docs/runbook.md#onceseencameradrifted
+              runbook: docs/reference/runbook.md#onceseencameradrifted
           - exp_labels: { camera: blurred, severity: warning }
             exp_annotations:
               summary: The pictures from blurred have changed
-              runbook: docs/runbook.md#onceseencameradrifted
+              runbook: docs/reference/runbook.md#onceseencameradrifted
       - eval_time: 7h
         alertname: OnceseenCameraDark
         exp_alerts:
           - exp_labels: { camera: dark, severity: warning }
             exp_annotations:
               summary: dark has gone dark
-              runbook: docs/runbook.md#onceseencameradark
+              runbook: docs/reference/runbook.md#onceseencameradark
       - eval_time: 7h
         alertname: OnceseenCameraFrozen
         exp_alerts:
           - exp_labels: { camera: frozen, severity: warning }
             exp_annotations:
               summary: The picture from frozen has stopped
-              runbook: docs/runbook.md#onceseencamerafrozen
+              runbook: docs/reference/runbook.md#onceseencamerafrozen
 
   - name: Several models in one trainer and one node are each compared with their own
     interval: 1m
@@ -328,4 +328,4 @@ tests:
           - exp_labels: { instance: n, model: bread, home: b, severity: warning }
             exp_annotations:
               summary: n still serves version 8
-              runbook: docs/runbook.md#onceseennodebehind
+              runbook: docs/reference/runbook.md#onceseennodebehind

@@ -1,4 +1,4 @@
-# docs/runbook.md has a section for each alert, and alerts.test.yml its cases.
+# docs/reference/runbook.md has a section for each alert, and alerts.test.yml its cases.
 groups:
   - name: onceseen
     rules:
@@ -17,7 +17,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has forgotten {{ $value | humanizePercentage }}"
-          runbook: docs/runbook.md#onceseenforgettingoverbudget
+          runbook: docs/reference/runbook.md#onceseenforgettingoverbudget
 
       - alert: OnceseenForgettingNotMeasured
         expr: onceseen_unmeasured_classes > onceseen_classes / 2
@@ -25,7 +25,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} cannot measure most of its classes"
-          runbook: docs/runbook.md#onceseenforgettingnotmeasured
+          runbook: docs/reference/runbook.md#onceseenforgettingnotmeasured
 
       - alert: OnceseenUpdateHeld
         expr: onceseen_update_held == 1
@@ -33,7 +33,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} holds an update back"
-          runbook: docs/runbook.md#onceseenupdateheld
+          runbook: docs/reference/runbook.md#onceseenupdateheld
 
       - alert: OnceseenBatchFailed
         expr: onceseen_failed_batches > 0
@@ -41,7 +41,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} could not learn a batch"
-          runbook: docs/runbook.md#onceseenbatchfailed
+          runbook: docs/reference/runbook.md#onceseenbatchfailed
 
       - alert: OnceseenTrainerDown
         expr: up{job="onceseen-trainer"} == 0
@@ -49,7 +49,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "The trainer {{ $labels.instance }} does not answer"
-          runbook: docs/runbook.md#onceseentrainerdown
+          runbook: docs/reference/runbook.md#onceseentrainerdown
 
       - alert: OnceseenTrainerFault
         expr: onceseen_fault == 1
@@ -57,7 +57,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} has a {{ $labels.cause }} fault"
-          runbook: docs/runbook.md#onceseentrainerfault
+          runbook: docs/reference/runbook.md#onceseentrainerfault
 
       # Raise the hour above your longest batch, and above the period of a scheduled run.
       - alert: OnceseenTrainerStalled
@@ -70,7 +70,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} has got nothing done for an hour"
-          runbook: docs/runbook.md#onceseentrainerstalled
+          runbook: docs/reference/runbook.md#onceseentrainerstalled
 
       # increase() would miss the usual case: a loss that is found on starting after days away.
       - alert: OnceseenRecordsLost
@@ -78,7 +78,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "Images expired before {{ $labels.instance }} read them"
-          runbook: docs/runbook.md#onceseenrecordslost
+          runbook: docs/reference/runbook.md#onceseenrecordslost
 
       - alert: OnceseenNodeDown
         expr: up{job="onceseen-edge"} == 0
@@ -86,7 +86,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "The node {{ $labels.instance }} does not answer"
-          runbook: docs/runbook.md#onceseennodedown
+          runbook: docs/reference/runbook.md#onceseennodedown
 
       # While batches keep coming, a healthy node is often one version behind the newest.
       - alert: OnceseenNodeBehind
@@ -101,7 +101,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} still serves version {{ $value }}"
-          runbook: docs/runbook.md#onceseennodebehind
+          runbook: docs/reference/runbook.md#onceseennodebehind
 
       - alert: OnceseenNodeCannotSync
         expr: onceseen_model_sync_failing == 1
@@ -109,7 +109,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} cannot take what its store offers"
-          runbook: docs/runbook.md#onceseennodecannotsync
+          runbook: docs/reference/runbook.md#onceseennodecannotsync
 
       - alert: OnceseenNodeOnCpu
         expr: onceseen_model_cpu_fallback == 1
@@ -117,7 +117,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has fallen back from its GPU to the CPU"
-          runbook: docs/runbook.md#onceseennodeoncpu
+          runbook: docs/reference/runbook.md#onceseennodeoncpu
 
       # Twenty points above the day before, on at least 50 images.
       - alert: OnceseenUnknownsJumped
@@ -131,7 +131,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} calls {{ $value | humanizePercentage }} of what it sees unknown"
-          runbook: docs/runbook.md#onceseenunknownsjumped
+          runbook: docs/reference/runbook.md#onceseenunknownsjumped
 
       # Twice the budget and five points, on at least 50 parts.
       - alert: OnceseenRejectRateHigh
@@ -143,7 +143,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} rejects {{ $value | humanizePercentage }} of its parts"
-          runbook: docs/runbook.md#onceseenrejectratehigh
+          runbook: docs/reference/runbook.md#onceseenrejectratehigh
 
       # Ten points below the week before, on at least 100 answers. By home, since a node may get few.
       - alert: OnceseenLiveAccuracyFell
@@ -157,7 +157,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.model }} is right in only {{ $value | humanizePercentage }} of its answers"
-          runbook: docs/runbook.md#onceseenliveaccuracyfell
+          runbook: docs/reference/runbook.md#onceseenliveaccuracyfell
 
       # Against the camera's own week: twenty points more unknowns, or a third less sharp.
       - alert: OnceseenCameraDrifted
@@ -180,7 +180,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The pictures from {{ $labels.camera }} have changed"
-          runbook: docs/runbook.md#onceseencameradrifted
+          runbook: docs/reference/runbook.md#onceseencameradrifted
 
       # Unless it was dark at this time yesterday too, as a shop is at night.
       - alert: OnceseenCameraDark
@@ -194,11 +194,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.camera }} has gone dark"
-          runbook: docs/runbook.md#onceseencameradark
+          runbook: docs/reference/runbook.md#onceseencameradark
 
       - alert: OnceseenCameraFrozen
         expr: onceseen_camera_frozen_seconds > 300
         labels: { severity: warning }
         annotations:
           summary: "The picture from {{ $labels.camera }} has stopped"
-          runbook: docs/runbook.md#onceseencamerafrozen
+          runbook: docs/reference/runbook.md#onceseencamerafrozen

@@ -106,4 +106,4 @@ def _advice(kind: type[Settings], name: str, value: object, origin: str) -> str:
         return "Write settings at the top level of the file, without [sections]."
     for match in difflib.get_close_matches(name.lower(), kind.model_fields, n=1):
         return f"Did you mean {PREFIX + match.upper() if origin.startswith(PREFIX) else match}?"
-    return "docs/settings.md lists them all."
+    return "docs/reference/settings.md lists them all."

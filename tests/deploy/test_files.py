@@ -31,7 +31,7 @@ def test_every_alert_fires_in_one_case_and_not_in_another_and_is_in_the_runbook(
     cases = [c for t in read("prometheus/alerts.test.yml")["tests"] for c in t["alert_rule_test"]]
     for fires in (True, False):
         assert {case["alertname"] for case in cases if bool(case["exp_alerts"]) == fires} == alerts
-    runbook = (DEPLOY.parent / "docs" / "runbook.md").read_text()
+    runbook = (DEPLOY.parent / "docs/reference/runbook.md").read_text()
     assert set(re.findall(r"^#+ (Onceseen\w+)", runbook, re.M)) == alerts
 
 

@@ -64,7 +64,7 @@ def test_the_readmes_kafka_lines_teach_a_phones_photo(broker, kcat_installed, tm
 def test_the_python_example(digits, capsys):
     shutil.copytree(digits, "photos")
     Path("photo.jpg").write_bytes(digit(7, 0))
-    exec(example("usage", "python"), {})
+    exec(example("python", "python"), {})
     _, answer, report = capsys.readouterr().out.splitlines()
     assert (answer.split()[0], report) == ("7", "1 []")
 
@@ -85,7 +85,7 @@ def test_every_stored_field_and_public_name_is_listed():
     assert {*Manifest.model_fields, *Run.model_fields} <= first_column("formats")
     assert [name for name in NAMED if name not in page("replay")] == []
     assert [name for name in METHODS if f"`{name}`" not in page("methods")] == []
-    assert [name for name in onceseen.__all__ if name not in page("usage")] == []
+    assert [name for name in onceseen.__all__ if name not in page("python")] == []
 
 
 def test_every_metric_is_listed(learned_home, home, tmp_path):
@@ -98,7 +98,7 @@ def test_every_metric_is_listed(learned_home, home, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=os.path.basename
+    "path", [ROOT / "README.md", *ROOT.glob("docs/**/*.md")], ids=os.path.basename
 )
 def test_links_lead_somewhere(path):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):

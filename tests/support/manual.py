@@ -7,7 +7,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text()
+    (path,) = ROOT.glob(f"docs/**/{name}.md")
+    return path.read_text()
 
 
 def example(name, language, number=0):

@@ -22,7 +22,7 @@ _OLDEST_RUNTIME = 1, 17
 _LEAST_FREE_BYTES, _AMPLE_FREE_BYTES = 500e6, 2e9
 _GPU_RUNTIME = (
     "pip uninstall -y onnxruntime onnxruntime-gpu, then install the onnxruntime-gpu that is built "
-    "for this machine's CUDA and cuDNN. For a Jetson, see docs/jetson.md."
+    "for this machine's CUDA and cuDNN. For a Jetson, see docs/reference/jetson.md."
 )
 
 
@@ -128,7 +128,7 @@ def home(settings: TrainerSettings) -> Iterator[Finding]:
     classes = counted(len(status.classes), "class")
     yield Finding("ok", f"{settings.home} is at version {status.version}, with {classes}.")
     for fault in status.faults.values():
-        fix = "If that is mended, this clears once the trainer runs. See docs/runbook.md."
+        fix = "If that is mended, this clears once the trainer runs. See docs/reference/runbook.md."
         yield Finding("warn", f"The trainer last reported: {fault}", fix)
     for held in status.held_batches:
         yield Finding("warn", held.advice, "Run 'onceseen status', and decide.")

@@ -18,4 +18,4 @@ def print_methods() -> None:
             say(f"  {'':<14}Keeps {method.keeps}. Cost: {method.cost}.")
         say("")
     say("x4 means four images through the network for each one given.")
-    say("The default is prototype, and docs/methods.md helps to choose.")
+    say("The default is prototype, and docs/explanation/methods.md helps to choose.")

@@ -89,4 +89,7 @@ def _advice(files: Files) -> str:
         )
     if reasons:
         return " ".join(f"Skipped {line}." for line in reasons[:_REASONS_GIVEN])
-    return "It needs one sub-folder of photos per class, or another layout from docs/data.md."
+    return (
+        "It needs one sub-folder of photos per class, or another layout from "
+        "docs/reference/data.md."
+    )

@@ -126,7 +126,9 @@ def _labels_in(files: Files, choices: Choices, only: str | None) -> tuple[str, L
         wanted = (
             f"{only} names no photo" if only else f"Found no {choices.way} labels of the photos"
         )
-        raise OnceseenError(f"{wanted} in {files.location}. See docs/data.md for the layouts.")
+        raise OnceseenError(
+            f"{wanted} in {files.location}. See docs/reference/data.md for the layouts."
+        )
     if not found:
         _refuse_other_labels(files, finder)
     return next(iter(found.items()), None)

@@ -19,7 +19,7 @@ from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from onceseen_protocol.errors import OnceseenError, StreamUnavailableError
 from onceseen_protocol.settings import Settings
 
-ACL_ADVICE = "Grant the ACLs that docs/security.md lists for this role."
+ACL_ADVICE = "Grant the ACLs that docs/reference/security.md lists for this role."
 _HUNG_UP = "it hung up, as it does when it restarts or kafka_security_protocol is wrong"
 _SERVER = r"(?:[\w.-]+|\[[0-9a-f:]+\])(?::\d{1,5})?"
 _URL = re.compile(rf"kafka://({_SERVER}(?:,{_SERVER})*)/([\w.-]{{1,249}})/?", re.I | re.A)

@@ -1,4 +1,4 @@
-"""Which encoder is run, and how it is pooled. docs/benchmarks.md has the figures."""
+"""Which encoder is run, and how it is pooled. docs/explanation/benchmarks.md has the figures."""
 
 from typing import Literal, NamedTuple
 

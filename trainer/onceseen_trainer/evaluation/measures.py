@@ -1,4 +1,7 @@
-"""The field's measures, from every class's score after every task. docs/replay.md defines them."""
+"""The field's measures, from every class's score after every task.
+
+docs/reference/replay.md defines them.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

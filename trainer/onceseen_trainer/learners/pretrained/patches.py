@@ -1,6 +1,8 @@
 """One scene's grid of patches, and the sums that it adds to a finder.
 
-Each sum is a tally: a count, and then plain numbers that add up. docs/architecture.md explains."""
+Each sum is a tally: a count, and then plain numbers that add up.
+docs/explanation/architecture.md explains.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What all methods that train a network share. docs/training.md shows how to add one."""
+"""What all methods that train a network share. docs/reference/training.md shows how to add one."""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,7 @@
 """AFC-PO: adaptive feature consolidation with parameter optimisation (Xu, Wu and Zheng).
 
 The weights, the recipe and the two-layer head are the paper's. It has no public code, so the exact
-form of each term is our reading, which docs/training.md lists.
+form of each term is our reading, which docs/reference/training.md lists.
 
 Our version holds the features ten times as firmly, and serves a head worked out from the class
 statistics. No weighting that we tried kept the trained head level between old classes and new.

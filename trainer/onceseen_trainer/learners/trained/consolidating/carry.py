@@ -1,4 +1,4 @@
-"""Carry, our own recipe for learning from scratch. docs/results.md gives what each part is worth.
+"""Carry, our own recipe for learning from scratch. docs/explanation/results.md measures its parts.
 
 Old classes are Gaussians over features from every depth of the backbone, of each image and its
 mirror image. A batch trains for as long as its share of all images so far, with the features held
