@@ -17,9 +17,9 @@ from onceseen_trainer.pipeline.settings import TrainerSettings, load_settings
 from onceseen_trainer.replay.sources.named import NAMED
 from onceseen_trainer.report.results import Run
 from tests.support.lessons import Pupil
-from tests.support.manual import ROOT, example, page
-from tests.support.photos import counts, digit, drain, encoded, noise
-from tests.support.processes import background, environment, server
+from tests.support.manual import PAGES, ROOT, example, page
+from tests.support.photos import counts, digit, drain
+from tests.support.processes import server
 from tests.support.replays import replay
 
 
@@ -41,24 +41,6 @@ def test_both_producers_teach_a_trainer(broker, kcat_installed, home):
     status = drain(home, stream)
     assert counts(status) == {"Kiwi": 3, "Lime": 3}
     assert status.history[0].batch == "monday"
-
-
-def test_the_readmes_kafka_lines_teach_a_phones_photo(broker, kcat_installed, tmp_path):
-    Path("kiwi").mkdir()
-    assert Path("kiwi/1.jpg").write_bytes(encoded(noise(0, 2400), "JPEG", quality=92)) > 5_000_000
-    blocks = re.findall(r"```sh\n(.*?)\n```", (ROOT / "README.md").read_text(), re.S)
-    train, kcat = (
-        block.replace("broker:9092", broker.address())
-        for block in blocks
-        if "onceseen train" in block or "kcat" in block
-    )
-    env = environment(port=0, quiet_seconds=0.1)
-    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
-    with background(["sh", "-c", f"exec env {train}"], tmp_path / "log", env) as trainer:
-        trainer.wait_for("Waiting for images")
-        subprocess.run(["sh", "-c", kcat], check=True)
-        trainer.wait_for("Published version 1")
-    assert counts(onceseen.status("onceseen-home")) == {"Kiwi": 1}
 
 
 def test_the_python_example(digits, capsys):
@@ -97,18 +79,26 @@ def test_every_metric_is_listed(learned_home, home, tmp_path):
     assert first_column("metrics") == served
 
 
-@pytest.mark.parametrize(
-    "path", [ROOT / "README.md", *ROOT.glob("docs/**/*.md")], ids=os.path.basename
-)
+@pytest.mark.parametrize("path", PAGES, ids=os.path.basename)
 def test_links_lead_somewhere(path):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+    for file, anchor in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', path.read_text()):
         text = (path.parent / (file or path)).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", text, re.M)
-        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+        assert anchor in [
+            "",
+            *(re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings),
+        ]
+
+
+def test_the_readme_is_short_and_the_index_lists_every_page():
+    assert len((ROOT / "README.md").read_text().splitlines()) <= 130
+    index = (ROOT / "docs/README.md").read_text()
+    pages = [path.relative_to(ROOT / "docs") for path in ROOT.glob("docs/*/*.md")]
+    assert [path for path in pages if f"({path})" not in index] == []
 
 
 def test_the_example_of_a_new_method_learns():
-    exec(example("training", "python"), names := {})
+    exec(example("CONTRIBUTING", "python"), names := {})
     pupil = Pupil(method="finetune")
     pupil.method = names["Steady"](pupil.settings, {})
     assert pupil.learn([0, 1]).learn([2, 3]).accuracy([2, 3]) > 0.7

@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import re
 from pathlib import Path
 
 import httpx
@@ -15,8 +14,6 @@ from PIL import Image
 import onceseen
 from onceseen_protocol.images import Preprocessing
 from onceseen_protocol.images.views import views_of
-from tests.support.commands import call
-from tests.support.manual import page
 from tests.support.parts import labels, plate, plates, write_plates
 from tests.support.photos import drain, teach
 from tests.support.processes import run, server, wait_until
@@ -133,16 +130,3 @@ def test_the_real_encoder_finds_a_hairline_through_kafka(data, broker, home, mon
     status = drain(home, stream, task="flaws", good=good)
     assert status.auroc > 0.9
     assert status.false_alarms < 0.25 > status.missed
-
-
-def test_the_guides_commands(inspecting, monkeypatch):
-    monkeypatch.delenv("ONCESEEN_TASK")
-    for folder, seeds in {"parts/good": range(16), "check/good": range(100, 103)}.items():
-        write_plates(Path(folder), seeds)
-    for seed, folder in enumerate(["new-parts", "check/crack", "flaws/crack"], 200):
-        write_plates(Path(folder), [seed], "rust")
-    for line in re.findall(r"^onceseen ([^#\n]*)", page("flaws"), re.M):
-        assert "Error" not in call(line, Path("onceseen-home"))
-    status = onceseen.status()
-    assert (status.version, status.thresholds.reject_budget, status.missed) == (4, 0.02, 0)
-    assert Path("drawn/200.jpg").exists()

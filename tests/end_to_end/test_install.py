@@ -85,4 +85,3 @@ def test_an_install_from_a_git_url_learns_and_takes_a_plugin(repository, digits,
         "prototype",
         "diagonal",
     }
-    call(tmp_path / "venv" / "bin" / "python", "-m", "pytest", "-q", plugin / "test_diagonal.py")

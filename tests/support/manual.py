@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def page(name):
-    (path,) = ROOT.glob(f"docs/**/{name}.md")
+    (path,) = (path for path in PAGES if path.stem == name)
     return path.read_text()
 
 
