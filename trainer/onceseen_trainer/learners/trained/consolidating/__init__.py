@@ -10,11 +10,15 @@ CarryPart = Literal["depths", "mirrors", "shares", "holding", "carrying", "covar
 
 class CarrySettings(LearningSettings):
     carry_without: CarryPart | None = None
+    """One [part of `carry`](../explanation/results.md#what-each-part-is-worth) to leave out, to
+    measure what it is worth."""
 
 
 class AfcPoSettings(LearningSettings):
     afc_features: bool = True
+    """Whether `afc-po` uses the half of its method that consolidates features."""
     afc_parameters: bool = True
+    """Whether `afc-po` uses the half of its method that holds important weights in place."""
 
 
 CONSOLIDATING = {

@@ -10,9 +10,15 @@ from onceseen_trainer.learners.trained.method import PENALISED, TrainedNetwork
 
 class VaeSettings(LearningSettings):
     vae_margin: bool | None = None
+    """Whether `vae` trains with L-Softmax, a loss that widens the margin between classes."""
     vae_selection: bool | None = None
+    """Whether `vae` selects among the images that it generates, by their distance from the class's
+    mean."""
     vae_convolutional: bool = False
+    """Whether the autoencoder of `vae` is convolutional. Otherwise it is dense."""
     vae_spread: Annotated[float, Field(gt=0, le=10)] | None = None
+    """The standard deviation of the latents that `vae` draws from, as a multiple of the usual one.
+    By default it is 1, or 1.2 in the tuned variant on small images."""
 
 
 GENERATIVE = {

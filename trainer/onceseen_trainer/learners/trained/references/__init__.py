@@ -11,8 +11,12 @@ from onceseen_trainer.learners.trained.method import TrainedNetwork
 
 class ExemplarSettings(LearningSettings):
     exemplars: Count = 2000
-    # In place of that: all that it may keep, with its network.
+    """How many photos are kept by [the methods that keep
+    some](../explanation/methods.md#against-the-methods-that-keep-images), which serve as
+    yardsticks. `remind` keeps as many bytes as those photos would take."""
     bytes_kept: Annotated[ByteSize, Field(gt=0)] | None = None
+    """In place of `exemplars`, the most that such a method may keep together with its network, such
+    as `18MB`. It always keeps one photo of each class."""
 
 
 def _with_exemplars(place: str, summary: str, keeps: str = "2,000 images") -> TrainedNetwork:
