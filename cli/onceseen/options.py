@@ -12,36 +12,55 @@ Data = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="Class folders, or photos with labels or boxes, in a folder, a zip or a tar file.",
+        help="A folder, a zip or a tar file of labelled photos. It may hold a folder for each "
+        "class, or photos with files of labels or boxes.",
     ),
 ]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 ClassesPerBatch = Annotated[
-    int | None, Option(metavar="N", help="Cut the classes into batches of N.", show_default="all")
+    int | None,
+    Option(metavar="N", help="Make a lesson of every N classes.", show_default="all in one lesson"),
 ]
 Label = Annotated[
-    str | None, Option(metavar="NAME", help="Treat everything in DATA as this one class.")
+    str | None, Option(metavar="NAME", help="Give every photo in DATA this one label.")
 ]
 Split = Annotated[
     str | None,
-    Option(metavar="train|eval", help="Eval photos measure the model and never teach it."),
+    Option(
+        metavar="train|eval",
+        help="Whether these are training photos or eval photos. Eval photos measure the model, "
+        "and never teach it.",
+    ),
 ]
 Layout = Annotated[
     str | None,
     Option(
-        "--layout", metavar="KIND", help="folders, table, coco, yolo or voc.", show_default="found"
+        "--layout",
+        metavar="KIND",
+        help="How the labels are laid out: folders, table, coco, yolo or voc.",
+        show_default="detected",
     ),
 ]
 ClassLevel = Annotated[
-    int | None, Option(metavar="N", help="The classes are the folders N levels below DATA.")
+    int | None, Option(metavar="N", help="Take the folders that lie N levels deep as the classes.")
 ]
 LabelColumn = Annotated[
-    str | None, Option(metavar="NAME", help="The table's column that holds the labels.")
+    str | None,
+    Option(metavar="NAME", help="Where the labels are in a table, the column that holds them."),
 ]
-DryRun = Annotated[bool, Option("--dry-run", help="Only show what is found, and what is skipped.")]
+DryRun = Annotated[
+    bool,
+    Option(
+        "--dry-run", help="Show what would be used and what would be skipped, and do nothing else."
+    ),
+]
 Correct = Annotated[
-    bool, Option("--correct", help="Move the photos that were learned under another label.")
+    bool,
+    Option(
+        "--correct",
+        help="If a photo was learned under another label, move it to the one given here.",
+    ),
 ]
 
 

@@ -51,55 +51,106 @@ def _switch(name: str, help: str) -> Any:
 
 
 _FLAGS = {
-    "home": _flag("FOLDER", "The trainer's home.", "onceseen-home", Path),
-    "trainer": _flag("URL", "A running trainer's address, in place of --home."),
-    "model": _flag("NAME", "Which model, where there are several."),
-    "homes": _flag("FOLDER", "In place of --home, a folder with a home for each model.", kind=Path),
-    "workers": _flag("ADDRESS", "A Ray cluster to decode and embed on, such as ray://head:10001."),
-    "feedback": _flag("STREAM", "Take POST /feedback, and send the corrections here, or to none."),
-    "models": _flag("STORE", "A folder, http(s)://... or s3://...", "HOME/models"),
-    "publish_to": _flag("STORE", "Also publish to s3://... or a folder. A home remembers it."),
-    "unknowns": _flag("STREAM", "Where nodes send what they do not know, for the inbox."),
+    "home": _flag(
+        "FOLDER",
+        "The home: the folder that holds what the model has learned.",
+        "onceseen-home",
+        Path,
+    ),
+    "trainer": _flag("URL", "The address of a running trainer, to use in place of --home."),
+    "model": _flag("NAME", "The model to use, where there are several."),
+    "homes": _flag(
+        "FOLDER", "A folder that holds a home for each model, to use in place of --home.", kind=Path
+    ),
+    "workers": _flag(
+        "ADDRESS", "A Ray cluster on which to decode and embed photos, such as ray://head:10001."
+    ),
+    "feedback": _flag(
+        "STREAM",
+        "Accept POST /feedback, and send the corrections to this stream or trainer. With 'none', "
+        "feedback is only counted.",
+    ),
+    "models": _flag(
+        "STORE",
+        "The store to take the model from: a folder, an http(s):// address or an s3:// address.",
+        "HOME/models",
+    ),
+    "publish_to": _flag(
+        "STORE", "Also publish each version to this folder or s3:// address. A home remembers it."
+    ),
+    "unknowns": _flag(
+        "STREAM",
+        "The stream that carries the photos that nodes do not know to the trainer's inbox.",
+    ),
     "config": _flag("FILE", "A TOML file of settings.", kind=Path, callback=_log_as_set),
-    "log_format": _flag("text|json", "How to log.", "text", callback=_log_as_given),
+    "log_format": _flag("text|json", "The format of the log.", "text", callback=_log_as_given),
     "host": _flag("ADDRESS", "The address to listen on.", "127.0.0.1"),
     "allow_anonymous": _switch("--allow-anonymous", "Listen beyond this machine without a token."),
     "pixel_range": _flag(
-        "BLACK,WHITE", "For images of more than 8 bits, such as 0,4095. A home keeps it."
+        "BLACK,WHITE",
+        "The values that mean black and white in photos of more than 8 bits, such as 0,4095. A "
+        "home keeps it.",
     ),
     "task": _flag(
         "classes|objects|flaws",
-        "Name each photo, find things in it, or inspect parts. A home keeps it.",
+        "Whether to name what each photo shows, find and count things in it, or inspect parts. A "
+        "home keeps it.",
         "classes",
     ),
-    "good": _flag("NAME", "For flaws, the label of good parts. A home keeps it.", "good"),
+    "good": _flag("NAME", "For flaws, the label that marks good parts. A home keeps it.", "good"),
     "tiles": _flag(
         "N",
-        "For small objects or flaws, the tiles along a photo's shorter side. A home keeps it.",
-        "1, or for flaws to suit the photos",
+        "To see small objects or flaws, cut each photo into N tiles along its shorter side. A "
+        "home keeps it.",
+        "1, but for flaws chosen to suit the photos",
         int,
     ),
     "reject_budget": _flag(
-        "SHARE", "Of known items or good parts, how many may be rejected.", "0.05", float
+        "SHARE",
+        "The share of known things that may be called unknown, or of good parts that may be "
+        "called flawed.",
+        "0.05",
+        float,
     ),
-    "method": _flag("NAME", "One of 'onceseen methods'. A home keeps it.", "prototype"),
+    "method": _flag(
+        "NAME",
+        "The way to learn, from those that 'onceseen methods' lists. A home keeps it.",
+        "prototype",
+    ),
     "encoder": _flag(
         "NAME",
-        "A Hugging Face name, a timm model, a folder or an ONNX file. A home keeps it.",
+        "The pretrained encoder: a Hugging Face name, a timm model, a folder or an ONNX file. A "
+        "home keeps it.",
         "facebook/dinov2-small",
     ),
-    "preset": _flag("NAME", "fast, standard or best. A home keeps it.", "standard"),
-    "image_size": _flag("N", "The input's side, for an ONNX encoder or a backbone.", kind=int),
-    "encoder_mean": _flag("R,G,B", "What an ONNX encoder subtracts from pixels of 0 to 1."),
-    "encoder_std": _flag("R,G,B", "What it then divides them by."),
-    "adapt": _switch("--adapt", "Fit the pretrained encoder to the first batch, then freeze it."),
+    "preset": _flag(
+        "NAME", "A ready choice of encoder: fast, standard or best. A home keeps it.", "standard"
+    ),
+    "image_size": _flag(
+        "N", "The side of the input in pixels, for an ONNX encoder or a backbone.", kind=int
+    ),
+    "encoder_mean": _flag(
+        "R,G,B", "For an ONNX encoder, the means to subtract from pixels of 0 to 1."
+    ),
+    "encoder_std": _flag(
+        "R,G,B", "For an ONNX encoder, the standard deviations to divide the pixels by."
+    ),
+    "adapt": _switch(
+        "--adapt", "Adapt the pretrained encoder to the first lesson, and then freeze it."
+    ),
     "backbone": _flag(
         "NAME",
         "The network to train: tiny-cnn, small-cnn, cifar-resnet18, dense or a timm model.",
-        "to suit the images",
+        "chosen to suit the photos",
     ),
-    "epochs": _flag("N", "Passes per batch, when training a network or with --adapt.", kind=int),
-    "device": _flag("auto|cpu|cuda", "Where to compute.", "auto"),
+    "epochs": _flag(
+        "N",
+        "How many passes to make over each lesson, when training a network or with --adapt.",
+        kind=int,
+    ),
+    "device": _flag(
+        "auto|cpu|cuda", "Where to compute. With auto, a GPU is used if one works.", "auto"
+    ),
 }
 
 

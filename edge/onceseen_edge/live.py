@@ -64,11 +64,34 @@ class LiveMetrics(Collector):
         self._by_version, self._by_class, self._by_camera, self._pictures, self._sharpness = (
             counter(registry, name, meaning, **dict.fromkeys(["model", *labels.split()], ()))
             for name, meaning, labels in [
-                ("feedback", "Answers that feedback judged.", "home version outcome"),
-                ("class_feedback", "The same, by the true class.", "class outcome"),
-                ("camera_feedback", "The same, by camera.", "camera outcome"),
-                ("camera_pictures", "Pictures, as known, unknown or dark.", "camera kind"),
-                ("camera_sharpness", "The sum of its lit pictures' sharpness.", "camera"),
+                (
+                    "feedback",
+                    "Answers that feedback found `right` or `wrong`, by version. The share that "
+                    "is right is the live accuracy.",
+                    "home version outcome",
+                ),
+                (
+                    "class_feedback",
+                    "Answers that feedback found `right` or `wrong`, by the true class.",
+                    "class outcome",
+                ),
+                (
+                    "camera_feedback",
+                    "Answers that feedback found `right` or `wrong`, by camera.",
+                    "camera outcome",
+                ),
+                (
+                    "camera_pictures",
+                    "Each camera's photos, by whether they were `dark`, or else `known` or "
+                    "`unknown`.",
+                    "camera kind",
+                ),
+                (
+                    "camera_sharpness",
+                    "The summed sharpness of a camera's photos that were not dark. The level "
+                    "means nothing by itself, but a fall does.",
+                    "camera",
+                ),
             ]
         )
         registry.register(self)
@@ -118,8 +141,12 @@ class LiveMetrics(Collector):
         self._sharpness.labels(self._model, camera).inc(0 if is_dark else sharpness)
 
     def collect(self) -> Iterator[Metric]:
-        about, labels = "How long a camera's picture has not changed.", ["model", "camera"]
-        frozen = GaugeMetricFamily("onceseen_camera_frozen_seconds", about, labels=labels)
+        frozen = GaugeMetricFamily(
+            "onceseen_camera_frozen_seconds",
+            "How long the middle of a camera's picture has stayed exactly the same. For `watch`, "
+            "that includes a video that has stopped.",
+            labels=["model", "camera"],
+        )
         for camera, picture in list(self._newest.items()):
             frozen.add_metric([self._model, camera], picture.frozen_seconds)
         yield frozen

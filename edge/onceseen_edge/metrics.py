@@ -35,14 +35,20 @@ class ModelMetrics(Collector):
         self.registry = CollectorRegistry()
         self.registry.register(self)
         self._predictions = counter(
-            self.registry, "predictions", "Images classified.", verdict=["known", "unknown"]
+            self.registry,
+            "predictions",
+            "Answers given, by whether they were `known` or `unknown`.",
+            verdict=["known", "unknown"],
         )
         self._parts = counter(
-            self.registry, "inspected_parts", "Parts inspected.", verdict=["good", "flawed"]
+            self.registry,
+            "inspected_parts",
+            "For flaws, the parts inspected, by whether they were `good` or `flawed`.",
+            verdict=["good", "flawed"],
         )
         self._duration = Histogram(
             "onceseen_prediction_duration_seconds",
-            "Time from an image's arrival to its answer.",
+            "The time from a photo's arrival to its answer.",
             buckets=_SECONDS,
             registry=self.registry,
         )
@@ -66,27 +72,46 @@ class ModelMetrics(Collector):
         poller, follower = self._poller, self._poller.follower
         model = follower.model
         for name, meaning, value in [
-            ("version", "The version being served, or 0.", model.manifest.version if model else 0),
+            (
+                "version",
+                "The version being served, or 0 if there is none yet.",
+                model.manifest.version if model else 0,
+            ),
             ("pinned", "1 if the node is pinned to a version.", follower.pin is not None),
-            ("sync_failing", "1 while it cannot take what its store offers.", poller.failing),
-            ("last_sync_timestamp_seconds", "When it was last up to date.", poller.synced_at),
-            ("cpu_fallback", "1 if it should use a GPU and cannot.", follower.fell_back),
+            ("sync_failing", "1 if the last attempt to follow the store failed.", poller.failing),
+            (
+                "last_sync_timestamp_seconds",
+                "When the node last knew that it was up to date. It survives a restart, to "
+                "within a minute.",
+                poller.synced_at,
+            ),
+            (
+                "cpu_fallback",
+                "1 if the model runs on the CPU although `device` is `cuda` or ONNX Runtime is a "
+                "GPU build.",
+                follower.fell_back,
+            ),
         ]:
             yield GaugeMetricFamily(f"onceseen_model_{name}", meaning, value)
         for name, meaning, value in [
-            ("swaps", "Versions swapped in.", follower.swaps),
-            ("refusals", "Versions that were offered and could not be taken.", poller.refusals),
+            ("swaps", "How many times the node has switched to another version.", follower.swaps),
+            (
+                "refusals",
+                "Versions that the store offered and the node could not take. Each counts once.",
+                poller.refusals,
+            ),
             ("sync_failures", "Failed attempts to follow the store.", poller.failures),
         ]:
             yield CounterMetricFamily(f"onceseen_model_{name}", meaning, value)
         budget = model.manifest.thresholds.reject_budget if model else None
-        about = "The share of known or good items that the model may reject."
+        about = "The reject budget of the model being served."
         yield GaugeMetricFamily(
             "onceseen_model_reject_budget_ratio", about, math.nan if budget is None else budget
         )
         info = GaugeMetricFamily(
             "onceseen_node_info",
-            "Whose model it serves, what runs the encoder, and the release of Onceseen.",
+            "Its labels give the id of the model's home, the execution provider that really runs "
+            "the encoder, and the release of Onceseen.",
             labels=["home", "provider", "release"],
         )
         facts = (model.manifest.home_id, model.encoder.provider) if model else ("", "")

@@ -46,15 +46,35 @@ class Node(Collector):
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         codes = 400, 404, 408, 413, 415, 503
-        self.refusals = counter(registry, "refused_requests", "Requests refused.", code=codes)
+        self.refusals = counter(
+            registry,
+            "refused_requests",
+            "Requests for a prediction that were refused, by HTTP status. Those turned away for "
+            "their token, or for too many connections, are not counted.",
+            code=codes,
+        )
         outcomes = "sent", "dropped", "over_rate"
         captures = counter(
-            registry, "captures", "Unknown or doubtful images.", outcome=[*outcomes, "similar"]
+            registry,
+            "captures",
+            "Unknown or doubtful photos, by what became of them: `sent`, `similar` to a recent "
+            "one, `over_rate`, or `dropped` from the buffer.",
+            outcome=[*outcomes, "similar"],
         )
         corrections = counter(
-            registry, "corrections", "Feedback to teach.", outcome=[*outcomes, "unlikely"]
+            registry,
+            "corrections",
+            "Corrections, by what became of them: `sent`, too `unlikely` to teach, `over_rate`, "
+            "or `dropped` for lack of room.",
+            outcome=[*outcomes, "unlikely"],
         )
-        self.events = counter(registry, "events", "Events to publish.", outcome=outcomes[:2])
+        self.events = counter(
+            registry,
+            "events",
+            "The events of `watch`, by whether they were `sent`, or `dropped` while the broker "
+            "could not be reached.",
+            outcome=outcomes[:2],
+        )
         unknowns, feedback = settings.unknowns, settings.feedback
         self.capture = (
             Capture(Unknowns(unknowns, settings), settings, captures) if unknowns else None

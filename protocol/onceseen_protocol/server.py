@@ -35,12 +35,12 @@ _IDLE_SECONDS = 75
 def add_common_routes(
     app: FastAPI, registry: CollectorRegistry, models: Callable[[], Iterable[str]]
 ) -> None:
-    @app.get("/metrics", summary="Prometheus metrics", response_class=PlainTextResponse)
+    @app.get("/metrics", summary="Get the Prometheus metrics", response_class=PlainTextResponse)
     def metrics(request: Request) -> Response:
         authorize(request, "read", *models())
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/v2/health/live", summary="Whether the server runs")
+    @app.get("/v2/health/live", summary="Check that the server is running")
     async def live() -> JSONResponse:
         return JSONResponse({"live": True})
 

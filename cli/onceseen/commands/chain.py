@@ -25,10 +25,17 @@ from onceseen_trainer.pipeline.settings import TrainerSettings
 def combine(
     settings: TrainerSettings,
     sources: Annotated[
-        list[str], Argument(metavar="HOME...", help="Folders, or trainers' addresses.")
+        list[str],
+        Argument(
+            metavar="HOME...",
+            help="The homes to combine. Each is a folder or the address of a trainer.",
+        ),
     ],
 ) -> None:
-    """Make one model from what several homes learned. Repeat it as they go on."""
+    """Make one model from what several homes have learned.
+
+    Run it again whenever they have learned more.
+    """
     before = operations_for(settings).held(settings)
     say(operations_for(settings).combine(settings, sources))
     print_outcome(status := status_of(settings))
@@ -41,10 +48,20 @@ def promote(
     settings: TrainerSettings,
     version: Annotated[
         int | None,
-        Argument(metavar="VERSION", min=1, max=MAX_COUNT, help="Without it, the newest."),
+        Argument(
+            metavar="VERSION",
+            min=1,
+            max=MAX_COUNT,
+            help="The version to promote. By default it is the newest.",
+        ),
     ] = None,
     prometheus: Annotated[
-        str | None, Option(metavar="URL", help="Promote only if the live accuracy there holds.")
+        str | None,
+        Option(
+            metavar="URL",
+            help="Ask this Prometheus server for the version's live accuracy, and do not promote "
+            "it if that has fallen.",
+        ),
     ] = None,
 ) -> None:
     """Give a version to the nodes that run with --pin-version stable."""

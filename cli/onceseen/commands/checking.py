@@ -33,7 +33,7 @@ def status(settings: TrainerSettings, as_json: options.Json = False) -> None:
 
 @app.command(epilog=examples("methods"))
 def methods() -> None:
-    """List the ways to learn, and what each keeps and costs."""
+    """List the methods of learning, and what each keeps and costs."""
     print_methods()
 
 
@@ -52,7 +52,10 @@ def doctor(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check this machine and its connections, and offer fixes."""
+    """Check this machine and its connections.
+
+    Each check that fails comes with a fix.
+    """
     from onceseen.checks import examine
 
     found = []

@@ -19,7 +19,7 @@ app.add_typer(
     classes, name="classes", help="List, rename, merge, describe, pause or forget classes."
 )
 
-Class = Annotated[str, Argument(metavar="CLASS")]
+Class = Annotated[str, Argument(metavar="CLASS", help="The name of the class.")]
 
 
 @classes.command("list", epilog=examples("classes list"))
@@ -36,7 +36,9 @@ def list_classes(settings: TrainerSettings, as_json: options.Json = False) -> No
 @classes.command(epilog=examples("classes rename Kiwy Kiwi"))
 @with_settings(*HOME)
 def rename(
-    settings: TrainerSettings, name: Class, new: Annotated[str, Argument(metavar="NAME")]
+    settings: TrainerSettings,
+    name: Class,
+    new: Annotated[str, Argument(metavar="NAME", help="Its new name.")],
 ) -> None:
     """Give a class another name."""
     change(Command(action="rename", name=name, into=new), settings)
@@ -47,9 +49,11 @@ def rename(
 def merge(
     settings: TrainerSettings,
     name: Class,
-    into: Annotated[str, Argument(metavar="INTO", help="The class whose name stays.")],
+    into: Annotated[
+        str, Argument(metavar="INTO", help="The class to merge it into, whose name stays.")
+    ],
 ) -> None:
-    """Make two classes one."""
+    """Merge two classes into one."""
     change(Command(action="merge", name=name, into=into), settings)
 
 
@@ -59,7 +63,10 @@ def forget(
     settings: TrainerSettings,
     name: Class,
     purge: Annotated[
-        bool, Option("--purge", help="Delete the versions that hold it. That cannot be undone.")
+        bool,
+        Option(
+            "--purge", help="Also delete every version that holds the class. That cannot be undone."
+        ),
     ] = False,
 ) -> None:
     """Take a class out of the model."""
@@ -73,7 +80,12 @@ def forget(
 def set_metadata(
     settings: TrainerSettings,
     name: Class,
-    pairs: Annotated[list[str], Argument(metavar="KEY=VALUE...", help="No value removes a key.")],
+    pairs: Annotated[
+        list[str],
+        Argument(
+            metavar="KEY=VALUE...", help="The metadata to set. An empty value removes its key."
+        ),
+    ],
 ) -> None:
     """Give a class metadata, which comes back in each prediction."""
     change(Command(action="set", name=name, pairs=options.pairs_in(pairs, "sku=4030")), settings)
@@ -86,8 +98,10 @@ def set_metadata(
 def alias(
     settings: TrainerSettings,
     name: Class,
-    other: Annotated[str, Argument(metavar="OTHER")],
-    remove: Annotated[bool, Option("--remove", help="Let OTHER start a class again.")] = False,
+    other: Annotated[str, Argument(metavar="OTHER", help="Another label for the class.")],
+    remove: Annotated[
+        bool, Option("--remove", help="Remove the alias, so that OTHER can be a class of its own.")
+    ] = False,
 ) -> None:
     """Learn the photos that are labelled OTHER as this class."""
     change(Command(action="unalias" if remove else "alias", name=name, into=other), settings)

@@ -1,4 +1,4 @@
-"""The commands that decide on a held update, or undo one."""
+"""The commands that decide on a lesson that is held back or has failed, or go back to a version."""
 
 from typing import Annotated
 
@@ -13,28 +13,34 @@ from onceseen_trainer.pipeline.settings import TrainerSettings
 
 Batch = Annotated[
     int | None,
-    Argument(metavar="BATCH", min=1, max=MAX_COUNT, help="Its number, from 'onceseen status'."),
+    Argument(
+        metavar="BATCH",
+        min=1,
+        max=MAX_COUNT,
+        help="The lesson's number, which 'onceseen status' shows. You can leave it out if only "
+        "one lesson waits.",
+    ),
 ]
 
 
 @app.command(epilog=examples("accept", "accept 12"))
 @with_settings(*HOME)
 def accept(settings: TrainerSettings, batch: Batch = None) -> None:
-    """Publish an update that is held back."""
+    """Publish a lesson that the release gate holds back."""
     change(Command(action="accept", number=batch), settings)
 
 
 @app.command(epilog=examples("discard", "discard 12"))
 @with_settings(*HOME)
 def discard(settings: TrainerSettings, batch: Batch = None) -> None:
-    """Drop an update that is held back, or a batch that failed."""
+    """Drop a lesson that is held back, or one that failed."""
     change(Command(action="discard", number=batch), settings)
 
 
 @app.command(epilog=examples("retry"))
 @with_settings(*HOME)
 def retry(settings: TrainerSettings) -> None:
-    """Try the batches that failed again."""
+    """Try again to learn the lessons that failed."""
     change(Command(action="retry"), settings)
 
 
@@ -44,10 +50,15 @@ def rollback(
     settings: TrainerSettings,
     version: Annotated[
         int | None,
-        Argument(metavar="VERSION", min=1, max=MAX_COUNT, help="Without it, undo the last batch."),
+        Argument(
+            metavar="VERSION",
+            min=1,
+            max=MAX_COUNT,
+            help="The version to go back to. By default it is the one before the last lesson.",
+        ),
     ] = None,
 ) -> None:
-    """Take the learner and the edge nodes back to an earlier version."""
+    """Take the home and its nodes back to an earlier version."""
     change(Command(action="rollback", number=version), settings)
 
 
@@ -55,8 +66,15 @@ def rollback(
 @with_settings(*HOME)
 def keep(
     settings: TrainerSettings,
-    version: Annotated[int, Argument(metavar="VERSION", min=1, max=MAX_COUNT)],
-    undo: Annotated[bool, Option("--undo", help="Let it be pruned again.")] = False,
+    version: Annotated[
+        int, Argument(metavar="VERSION", min=1, max=MAX_COUNT, help="The version to keep.")
+    ],
+    undo: Annotated[
+        bool, Option("--undo", help="Stop keeping it, so that it can be pruned again.")
+    ] = False,
 ) -> None:
-    """Never prune a version, such as one that a node is pinned to."""
+    """Keep a version when the other old ones are pruned.
+
+    Do this for any version that a node is pinned to.
+    """
     change(Command(action="unkeep" if undo else "keep", number=version), settings)

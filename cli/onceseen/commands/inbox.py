@@ -22,7 +22,7 @@ from onceseen_trainer.home import inbox
 from onceseen_trainer.pipeline.settings import TrainerSettings
 
 commands = Typer(no_args_is_help=True, epilog=examples("inbox list", "inbox name 12 Mango"))
-app.add_typer(commands, name="inbox", help="Name or dismiss what nodes did not know.")
+app.add_typer(commands, name="inbox", help="Name or dismiss the photos that nodes did not know.")
 
 _SAVED = "sighting-"
 
@@ -30,18 +30,26 @@ Group = Annotated[
     str,
     Argument(
         metavar="GROUP",
-        help="Its number, for what it holds now. Or a folder from 'save', for just those photos.",
+        help="A group's number, which means all the photos that it holds now. Or a folder that "
+        "'inbox save' wrote, which means only the photos that are still in that folder.",
     ),
 ]
 Without = Annotated[
-    list[int] | None, Option(metavar="PHOTO", help="A stray's number, to leave it. Repeat it.")
+    list[int] | None,
+    Option(
+        metavar="PHOTO",
+        help="Leave out the photo with this number. Repeat the flag for more photos.",
+    ),
 ]
 
 
 @commands.command("list", epilog=examples("inbox list", "inbox list --json"))
 @with_settings(*HOME)
 def list_groups(settings: TrainerSettings, as_json: options.Json = False) -> None:
-    """Show the groups. Number 0 is the photos that are in none."""
+    """List the groups of photos that wait in the inbox.
+
+    Group 0 holds the photos that belong to no group.
+    """
     groups = operations_for(settings).groups(settings)
     if as_json:
         print(json.dumps([group.model_dump(mode="json") for group in groups]))
@@ -56,9 +64,12 @@ def list_groups(settings: TrainerSettings, as_json: options.Json = False) -> Non
 def save(
     settings: TrainerSettings,
     group: Group,
-    out: Annotated[Path, Option(metavar="FOLDER", help="Where to put them.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="The folder to copy the photos to.")],
 ) -> None:
-    """Copy a group's photos to a folder, to look at them and delete the strays."""
+    """Copy a group's photos to a folder.
+
+    You can look at them there, delete any that do not belong, and then name the folder.
+    """
     members = _members(group, None, operations_for(settings).groups(settings))
     for number, image in operations_for(settings).sighting_images(settings, members).items():
         write_atomically(out / f"{_SAVED}{number}.jpg", [image])
@@ -70,17 +81,22 @@ def save(
 def name(
     settings: TrainerSettings,
     group: Group,
-    label: Annotated[str, Argument(metavar="CLASS", help="A new class, or a known one.")],
+    label: Annotated[
+        str, Argument(metavar="CLASS", help="The class that they show, which may be new or known.")
+    ],
     without: Without = None,
 ) -> None:
-    """Learn a group as a class."""
+    """Learn a group's photos as the class that you name."""
     _teach(settings, partial(_members, group, without), label)
 
 
 @commands.command(epilog=examples("inbox confirm 12"))
 @with_settings(*HOME)
 def confirm(settings: TrainerSettings, group: Group, without: Without = None) -> None:
-    """Learn a group as the class that a newer version takes it for."""
+    """Learn a group's photos as the class that the inbox suggests.
+
+    The inbox makes a suggestion when a newer version recognises the photos.
+    """
     groups = operations_for(settings).groups(settings)
     members = _members(group, without, groups)
     label, *others = {g.suggestion for g in groups if set(members) & {*g.sightings}} or [None]
@@ -101,7 +117,7 @@ def _teach(
 @commands.command(epilog=examples("inbox dismiss 12"))
 @with_settings(*HOME)
 def dismiss(settings: TrainerSettings, group: Group, without: Without = None) -> None:
-    """Delete a group's photos."""
+    """Delete a group's photos without learning them."""
     say(operations_for(settings).decide(settings, partial(_members, group, without), None))
 
 

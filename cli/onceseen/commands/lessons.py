@@ -20,17 +20,23 @@ from onceseen_trainer.pipeline.edits.names import typed_name
 from onceseen_trainer.pipeline.settings import TrainerSettings
 
 lessons = Typer(no_args_is_help=True, epilog=examples("lessons list", "lessons undo 7"))
-app.add_typer(lessons, name="lessons", help="List, undo or relabel the batches that were learned.")
+app.add_typer(lessons, name="lessons", help="List, undo or relabel the lessons that were learned.")
 
 Lesson = Annotated[
-    int, Argument(metavar="ID", min=1, max=MAX_COUNT, help="From 'onceseen lessons list'.")
+    int,
+    Argument(
+        metavar="ID",
+        min=1,
+        max=MAX_COUNT,
+        help="The lesson's id, which 'onceseen lessons list' shows.",
+    ),
 ]
 
 
 @lessons.command("list", epilog=examples("lessons list", "lessons list --json"))
 @with_settings(*HOME)
 def list_lessons(settings: TrainerSettings, as_json: options.Json = False) -> None:
-    """Show each batch that the model is made of."""
+    """List the lessons that the model is made of."""
     found = operations_for(settings).lessons(settings)
     if as_json:
         print(json.dumps([lesson.model_dump(mode="json") for lesson in found]))
@@ -48,18 +54,24 @@ def undo(
     settings: TrainerSettings,
     lesson: Annotated[
         int | None,
-        Argument(metavar="ID", min=1, max=MAX_COUNT, help="From 'onceseen lessons list'."),
+        Argument(
+            metavar="ID",
+            min=1,
+            max=MAX_COUNT,
+            help="The lesson's id, which 'onceseen lessons list' shows.",
+        ),
     ] = None,
     source: Annotated[
         str | None,
         Option(
             "--source",
             metavar="SOURCE",
-            help="In place of ID, all from a source, an author or a site.",
+            help="In place of ID, undo every lesson from this source, author or site.",
         ),
     ] = None,
     name: Annotated[
-        str | None, Option("--class", metavar="NAME", help="Only its photos of this class.")
+        str | None,
+        Option("--class", metavar="NAME", help="Take out only the photos of this class."),
     ] = None,
 ) -> None:
     """Take out one lesson, and keep all the later ones."""
@@ -75,7 +87,14 @@ def undo(
 def relabel(
     settings: TrainerSettings,
     lesson: Lesson,
-    pairs: Annotated[list[str], Argument(metavar="OLD=NEW...", help="All apply at once.")],
+    pairs: Annotated[
+        list[str],
+        Argument(
+            metavar="OLD=NEW...",
+            help="Each wrong label with the right one. All pairs apply at once, so two labels "
+            "can be swapped.",
+        ),
+    ],
 ) -> None:
     """Move one lesson's photos to other classes."""
     own = [
@@ -93,12 +112,17 @@ def relabel(
 def unlearn(
     settings: TrainerSettings,
     paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="The very files that were learned.")
+        list[Path],
+        Argument(
+            metavar="PATH...",
+            help="The very files that were learned, or folders of them. An altered copy counts "
+            "as another photo.",
+        ),
     ],
     purge: Annotated[
         bool, Option("--purge", help="Delete every earlier version too. That cannot be undone.")
     ] = False,
 ) -> None:
-    """Take given photos out of the model."""
+    """Take single photos out of the model."""
     say(operations_for(settings).unlearn(settings, paths, purge))
     print_outcome(status_of(settings))

@@ -62,7 +62,10 @@ def learn(
     correct: options.Correct = False,
     dry_run: options.DryRun = False,
 ) -> None:
-    """Learn labelled photos and publish the model."""
+    """Learn labelled photos and publish the model.
+
+    If a trainer is running on the home, this hands it the photos and waits until they are learned.
+    """
     kept, given_as = (
         operations_for(settings).learning_of(settings),
         (layout, class_level, label_column),
@@ -90,7 +93,8 @@ def send(
         Option(
             "--to",
             metavar="STREAM",
-            help="kafka://host:port/topic, a folder, or a trainer's address.",
+            help="The stream to send to: kafka://host:port/topic, a folder, or the address of a "
+            "trainer.",
         ),
     ] = None,
     classes_per_batch: options.ClassesPerBatch = None,
@@ -102,7 +106,10 @@ def send(
     correct: options.Correct = False,
     dry_run: options.DryRun = False,
 ) -> None:
-    """Send labelled photos to a stream."""
+    """Send labelled photos to a stream.
+
+    Each lesson ends with a seal, which tells the trainer that the lesson is complete.
+    """
     given_as = layout, class_level, label_column
     with reading(folder, label, split, *given_as, settings.task, settings.good) as data:
         if dry_run:
@@ -141,21 +148,25 @@ def train(
         Option(
             "--from",
             metavar="STREAM",
-            help="kafka://host:port/topic, or a folder. HOME/stream is always read too.",
+            help="The stream to learn from: kafka://host:port/topic, or a folder. The trainer "
+            "always reads HOME/stream too.",
         ),
     ] = None,
     once: Annotated[bool, Option("--once", help="Learn what the stream holds, then exit.")] = False,
     metrics_file: Annotated[
-        Path | None, Option(metavar="FILE", help="With --once, write the metrics here at the end.")
+        Path | None,
+        Option(metavar="FILE", help="With --once, write the metrics to this file at the end."),
     ] = None,
     port: Annotated[
         int | None,
         Option(
-            metavar="N", help="For the console, the API, models and /metrics.", show_default="8001"
+            metavar="N",
+            help="The port for the console, the API, the store and the metrics.",
+            show_default="8001",
         ),
     ] = None,
 ) -> None:
-    """Run the trainer: learn and publish each batch on a stream."""
+    """Run the trainer, which learns each lesson on a stream."""
     write_log_as(settings.log_format, long_running=not once)
     if metrics_file and not once:
         raise OnceseenError("--metrics-file needs --once. A running trainer answers /metrics.")
@@ -193,23 +204,25 @@ def serve(
         list[str] | None,
         Option(
             metavar="STORE|NAME=STORE...",
-            help="A folder, http(s)://... or s3://...",
+            help="The store to follow: a folder, an http(s):// address or an s3:// address. To "
+            "serve several models, give each as NAME=STORE.",
             show_default="HOME/models",
         ),
     ] = None,
     port: Annotated[
-        int | None, Option(metavar="N", help="For /predict and /metrics.", show_default="8000")
+        int | None,
+        Option(metavar="N", help="The port for predictions and metrics.", show_default="8000"),
     ] = None,
     pin_version: Annotated[
         str | None,
         Option(
             metavar="N|stable",
-            help="Serve this version, or the one last promoted.",
+            help="Serve only version N. With 'stable', serve the version that was promoted last.",
             show_default="the newest",
         ),
     ] = None,
 ) -> None:
-    """Run an edge node: answer POST /predict with the newest model."""
+    """Run a node, which answers POST /predict with the newest model."""
     write_log_as(settings.log_format, long_running=True)
     with suppress(KeyboardInterrupt):
         onceseen.serve(config=settings)

@@ -17,7 +17,9 @@ from onceseen_trainer.pipeline.settings import TrainerSettings
 if TYPE_CHECKING:
     from onceseen_trainer.report.results import Run
 
-Out = Annotated[Path, Option(metavar="DIR", help="The folder for results.json and report.html.")]
+Out = Annotated[
+    Path, Option(metavar="DIR", help="The folder in which to write results.json and report.html.")
+]
 
 
 @app.command(epilog=examples("evaluate new-photos/", "evaluate photos/ --models URL --json"))
@@ -29,7 +31,9 @@ def evaluate(
     split: Annotated[
         str | None,
         Option(
-            metavar="train|eval", help="The part of a folder that has both.", show_default="eval"
+            metavar="train|eval",
+            help="Which photos to score, if DATA has both training and eval photos.",
+            show_default="eval",
         ),
     ] = None,
     layout: options.Layout = None,
@@ -37,7 +41,7 @@ def evaluate(
     label_column: options.LabelColumn = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score the newest model on photos, and learn nothing."""
+    """Score the newest model on labelled photos, and learn nothing."""
     from onceseen.output.scores import print_evaluation
 
     reading: dict[str, Any] = {
@@ -61,20 +65,39 @@ def evaluate(
 @with_settings()
 def record(
     settings: TrainerSettings,
-    to: Annotated[str, Option(metavar="FOLDER", help="A new folder, or a recording to continue.")],
+    to: Annotated[
+        str,
+        Option(
+            metavar="FOLDER",
+            help="A new folder for the recording, or an earlier recording to continue.",
+        ),
+    ],
     stream: Annotated[
-        str | None, Option("--from", metavar="STREAM", help="kafka://host:port/topic, or a folder.")
+        str | None,
+        Option(
+            "--from",
+            metavar="STREAM",
+            help="The stream to copy: kafka://host:port/topic, or a folder.",
+        ),
     ] = None,
     start: Annotated[
         str | None,
-        Option(metavar="OFFSET|TIME", help="The first to copy.", show_default="the oldest"),
+        Option(
+            metavar="OFFSET|TIME",
+            help="Start at this offset, or at a time such as 2026-03-01T14:30.",
+            show_default="the oldest record",
+        ),
     ] = None,
     end: Annotated[
-        str | None, Option(metavar="OFFSET|TIME", help="Stop before this.", show_default="now")
+        str | None,
+        Option(metavar="OFFSET|TIME", help="Stop before this offset or time.", show_default="now"),
     ] = None,
     follow: Annotated[bool, Option("--follow", help="Go on recording until stopped.")] = False,
 ) -> None:
-    """Copy a stream for replay. A recording holds the images themselves."""
+    """Copy a stream to a folder, so that it can be replayed.
+
+    The recording holds the photos themselves.
+    """
     done = onceseen.record(None, to, start=start, end=end, follow=follow, config=settings)
     holds = f"{done.total:,}, images included" if done.total else "none: the range is empty"
     say(f"Recorded {counted(done.added, 'record')}. {to} holds {holds}.")
@@ -94,8 +117,8 @@ def replay(
         str,
         Argument(
             metavar="SOURCE",
-            help="A recording, kafka://host:port/topic, labelled photos, a folder of IDX files, "
-            "an .npz, or a torchvision data set's name.",
+            help="What to learn from: a recording, kafka://host:port/topic, labelled photos, a "
+            "folder of IDX files, an .npz file, or the name of a torchvision data set.",
         ),
     ],
     out: Out,
@@ -110,29 +133,44 @@ def replay(
     ] = None,
     tasks: Annotated[
         int | None,
-        Option(metavar="N", min=1, help="Cut the classes into N tasks.", show_default="up to 10"),
+        Option(
+            metavar="N",
+            min=1,
+            help="Divide the classes among N lessons, which the report calls tasks.",
+            show_default="up to 10",
+        ),
     ] = None,
     base: Annotated[
-        int | None, Option(metavar="N", min=0, help="Learn N classes first, before the tasks.")
+        int | None,
+        Option(
+            metavar="N", min=0, help="Learn N classes in a first lesson, before those of --tasks."
+        ),
     ] = None,
     seeds: Annotated[
         list[str] | None,
-        Option("--seed", metavar="S,...", help="One run for each seed.", show_default="1993"),
+        Option(
+            "--seed",
+            metavar="S,...",
+            help="Run each method once for each of these seeds.",
+            show_default="1993",
+        ),
     ] = None,
     order: Annotated[
         str | None,
         Option(
             "--order",
             metavar="ORDER",
-            help="shuffled, natural, the classes with commas between, or a file that lists them.",
+            help="The order of the classes: shuffled, natural, their names with commas between, "
+            "or a file that lists them.",
             show_default="shuffled",
         ),
     ] = None,
     images_per_class: Annotated[
-        int | None, Option(metavar="N", min=1, help="Learn at most N images of each class.")
+        int | None, Option(metavar="N", min=1, help="Learn at most N photos of each class.")
     ] = None,
     test_images_per_class: Annotated[
-        int | None, Option(metavar="N", min=1, help="Test on at most N images of each class.")
+        int | None,
+        Option(metavar="N", min=1, help="Measure on at most N eval photos of each class."),
     ] = None,
     layout: options.Layout = None,
     class_level: options.ClassLevel = None,
@@ -159,7 +197,9 @@ def replay(
 
 @app.command(epilog=examples("report small/ base/ --out both/"))
 def report(
-    results: Annotated[list[Path], Argument(metavar="DIR...", help="Folders of earlier replays.")],
+    results: Annotated[
+        list[Path], Argument(metavar="DIR...", help="The folders that earlier replays wrote.")
+    ],
     out: Out,
 ) -> None:
     """Join earlier replays into one report."""

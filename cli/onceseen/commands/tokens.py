@@ -16,7 +16,7 @@ from onceseen_trainer.pipeline.settings import TrainerSettings
 tokens = Typer(no_args_is_help=True, epilog=examples("tokens create till-3 --scope teach"))
 app.add_typer(tokens, name="tokens", help="Make, list or revoke tokens for the API and the nodes.")
 
-Name = Annotated[str, Argument(metavar="NAME")]
+Name = Annotated[str, Argument(metavar="NAME", help="The token's name, which says who uses it.")]
 
 
 @tokens.command(
@@ -29,14 +29,25 @@ def create(
     settings: TrainerSettings,
     name: Name,
     scope: Annotated[
-        str, Option(metavar="predict|read|teach|manage", help="Each allows those before it.")
+        str,
+        Option(
+            metavar="predict|read|teach|manage",
+            help="What the token may do. Each scope also allows all that the ones before it do.",
+        ),
     ],
     only: Annotated[
         list[str] | None,
-        Option("--model", metavar="NAME", help="Limit it to this model. Repeat it."),
+        Option(
+            "--model",
+            metavar="NAME",
+            help="Limit the token to this model. Repeat the flag for more models.",
+        ),
     ] = None,
 ) -> None:
-    """Print a new token. Only its hash is kept."""
+    """Make a named token and print it.
+
+    Only its hash is kept, so it cannot be shown again.
+    """
     is_first = not (settings.trainer or settings.tokens_path.exists())
     print(onceseen.create_token(name, scope, only=only or (), config=settings))
     if is_first:
@@ -63,6 +74,9 @@ def list_tokens(settings: TrainerSettings, as_json: options.Json = False) -> Non
 @tokens.command(epilog=examples("tokens revoke till-3"))
 @with_settings("home", "homes", "trainer")
 def revoke(settings: TrainerSettings, name: Name) -> None:
-    """Stop a token from working, with no restart."""
+    """Stop a token from working.
+
+    The server does not need a restart.
+    """
     onceseen.revoke_token(name, config=settings)
     say(f"Revoked '{name}'.")

@@ -24,11 +24,15 @@ def upgrade(
         list[Path],
         Argument(
             metavar="PHOTOS...",
-            help="Photos from the site, which need no labels, and the home's eval photos.",
+            help="Folders or archives of photos from the site, which need no labels, and of the "
+            "home's eval photos.",
         ),
     ],
 ) -> None:
-    """Move a home to another encoder, without the photos that taught it."""
+    """Move a home to another encoder.
+
+    This does not need the photos that taught the home.
+    """
     before = operations_for(settings).held(settings)
     if comparison := operations_for(settings).upgrade(settings, paths).comparison:
         print_comparison(comparison)

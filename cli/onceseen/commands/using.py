@@ -25,13 +25,21 @@ from onceseen_trainer.pipeline.settings import TrainerSettings
 @with_settings("models", "home")
 def predict(
     settings: TrainerSettings,
-    paths: Annotated[list[Path], Argument(metavar="PATH", help="Images, or folders of them.")],
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH", help="The photos to classify, or folders of them.")
+    ],
     as_json: options.Json = False,
     draw: Annotated[
-        Path | None, Option(metavar="DIR", help="Also write each picture here, with its answer.")
+        Path | None,
+        Option(
+            metavar="DIR", help="Also write each photo to this folder, with its answer drawn on it."
+        ),
     ] = None,
 ) -> None:
-    """Classify photos with the newest model."""
+    """Classify photos with the newest model.
+
+    It runs the same code as a node, and needs no server.
+    """
     model = loaded_follower(settings.model_copy(update={"threads": 1})).model
     assert model
     if not predict_files(model, paths, settings.threads, as_json, draw):
@@ -48,31 +56,53 @@ def watch(
     settings: TrainerSettings,
     camera: Annotated[
         str | None,
-        Argument(metavar="CAMERA", help="A video file, a webcam's number, or rtsp://..."),
+        Argument(
+            metavar="CAMERA", help="A video file, the number of a webcam, or an rtsp:// address."
+        ),
     ] = None,
     region: Annotated[
         str | None,
-        Option("--crop", "--region", metavar="L,T,R,B", help="The part to look at, as fractions."),
+        Option(
+            "--crop",
+            "--region",
+            metavar="L,T,R,B",
+            help="Look only at this part of each frame. Give its left, top, right and bottom as "
+            "fractions.",
+        ),
     ] = None,
     fps: Annotated[
-        float | None, Option(metavar="N", help="The most frames a second.", show_default="5")
+        float | None,
+        Option(metavar="N", help="Look at no more than N frames a second.", show_default="5"),
     ] = None,
     votes: Annotated[
-        int | None, Option(metavar="N", help="Frames that vote on the answer.", show_default="5")
+        int | None,
+        Option(metavar="N", help="Let the latest N frames vote on the answer.", show_default="5"),
     ] = None,
     line: Annotated[
         str | None,
-        Option(metavar="X,Y,X,Y", help="Count the objects that cross this line, as fractions."),
+        Option(
+            metavar="X,Y,X,Y",
+            help="Count the objects that cross this line. Give its two ends as fractions of the "
+            "frame.",
+        ),
     ] = None,
     events: Annotated[
         str | None,
-        Option(metavar="URL", help="Also publish to mqtt://host/topic or kafka://host:port/topic."),
+        Option(
+            metavar="URL",
+            help="Also publish each event to mqtt://host/topic or kafka://host:port/topic.",
+        ),
     ] = None,
     camera_name: Annotated[
-        str | None, Option(metavar="NAME", help="In events and metrics.", show_default="the host's")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="The camera's name in events and metrics.",
+            show_default="the host name",
+        ),
     ] = None,
     port: Annotated[
-        int | None, Option(metavar="N", help="Also answer /metrics and /predict here.")
+        int | None, Option(metavar="N", help="Also answer /metrics and /predict on this port.")
     ] = None,
 ) -> None:
     """Classify video, and print JSON whenever the answer changes."""
@@ -96,8 +126,9 @@ def export(
         Option(
             "--precision",
             metavar="int8|float32",
-            help="float32 suits a GPU, and takes batches.",
-            show_default="as a node on a CPU",
+            help="The type of the model's numbers. A float32 file suits a GPU, and takes several "
+            "photos at once.",
+            show_default="what a node uses on a CPU",
         ),
     ] = None,
     pin_version: Annotated[

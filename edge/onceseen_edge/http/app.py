@@ -84,14 +84,15 @@ def edge_app(node: Node, settings: Settings) -> FastAPI:
     prefix = "/v2/models/{model}/versions/{version}"
     app.include_router(routes, prefix=prefix, dependencies=[Depends(_named), Depends(_numbered)])
 
-    @app.get("/v2", summary="The server's name and extensions")
+    @app.get("/v2", summary="Get the server's name and extensions")
     async def server() -> Response:
         about = {"name": "onceseen", "version": app.version, "extensions": ["binary_tensor_data"]}
         return JSONResponse(about)
 
-    @app.get("/v2/health/ready", summary="Whether it has a model, and if only one, which version")
+    @app.get("/v2/health/ready", summary="Check that the node has a model")
     async def ready() -> Response:
-        """One model that is missing must not take the others out of service."""
+        """The status is 503 until it has one. A node with only one model also gives its version."""
+        # One model that is missing must not take the others out of service.
         for model in filter(None, (each.follower.model for each in node.served.values())):
             only = {"version": model.manifest.version} if len(node.served) == 1 else {}
             return JSONResponse({"ready": True} | only)
@@ -122,7 +123,7 @@ def _model_routes(questions: Questions, bodies: Bodies) -> APIRouter:
             answers = await questions.answers(request, question, images)
             return inference_protocol.reply(asked, question.served.name, answers)
 
-    @routes.get("", summary="The model's inputs and outputs")
+    @routes.get("", summary="Get the model's inputs and outputs")
     async def metadata(request: Request) -> Response:
         served, model, *_ = questions.read(request)
         about = {
@@ -132,13 +133,13 @@ def _model_routes(questions: Questions, bodies: Bodies) -> APIRouter:
         }
         return JSONResponse(about | inference_protocol.tensors(model))
 
-    @routes.get("/config", summary="The same, in Triton's form")
+    @routes.get("/config", summary="Get the model's inputs and outputs in Triton's form")
     async def configuration(request: Request) -> Response:
         served, model, *_ = questions.read(request)
         tensors = inference_protocol.tensors(model)
         return JSONResponse(inference_protocol.as_triton_config(served.name, tensors))
 
-    @routes.get("/ready", summary="Whether the model is being served")
+    @routes.get("/ready", summary="Check that the model is being served")
     async def ready(request: Request) -> Response:
         return JSONResponse({"name": questions.read(request).served.name, "ready": True})
 

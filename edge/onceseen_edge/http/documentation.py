@@ -22,7 +22,7 @@ _TEXT = {"type": "string"}
 _FILE = _TEXT | {"format": "binary"}
 
 PREDICT: dict[str, Any] = {
-    "summary": "Classify one image",
+    "summary": "Classify one photo",
     "description": "The body is the image file, or a form with one file. The file may also be in "
     "base64 or a data URL, alone or as a field of a form or of JSON. The parameters may be "
     "fields too.",
@@ -53,7 +53,7 @@ PREDICT: dict[str, Any] = {
 }
 
 FEEDBACK: dict[str, Any] = {
-    "summary": "Say what a prediction should have been",
+    "summary": "Give the true label of an earlier prediction",
     "responses": {
         200: {"model": Receipt, "description": "It is counted"},
         400: {"model": Error, "description": "Not valid"},
@@ -70,7 +70,7 @@ FEEDBACK: dict[str, Any] = {
 
 _ONE_RED_PIXEL = {"name": "image", "datatype": "UINT8", "shape": [1, 1, 1, 3], "data": [255, 0, 0]}
 INFER: dict[str, Any] = {
-    "summary": f"Classify up to {MAX_IMAGES} images, by the Open Inference Protocol",
+    "summary": f"Classify up to {MAX_IMAGES} photos, by the Open Inference Protocol",
     "description": "A model without a name is `onceseen`. "
     "Its input `image` is BYTES of shape [N], which are "
     "image files (in JSON, as base64), or UINT8 of shape [N, height, width, 3]. Its outputs are "

@@ -20,6 +20,11 @@ from onceseen_trainer.service.status import BatchStatus, ClassStatus, Status, re
 
 # Class names come from producers, so the number of series must not follow them.
 MAX_SERIES = 500
+_FAULT = (
+    "1 while a fault lasts. Its cause is `storage`, `damage`, `stream`, `unknowns`, `publish`, a "
+    "full `spool`, a `store` that does not match the home, or one of several models that has "
+    "`stopped`."
+)
 
 Scored = TypeVar("Scored", ClassStatus, BatchStatus)
 
@@ -38,8 +43,13 @@ class HomeMetrics(Collector):
             budget = with_policy(self._settings, home.setup()).forgetting_budget
         for name, meaning, value in [
             *_learning(status),
-            ("forgetting_budget_ratio", "The most to put up with.", budget),
-            ("stream_lag_records", "Records in the streams that are not read yet.", lag),
+            ("forgetting_budget_ratio", "The setting `forgetting_budget`.", budget),
+            (
+                "stream_lag_records",
+                "Records in the stream and the home's own queue that are not read yet. It is NaN "
+                "while the broker cannot be reached.",
+                lag,
+            ),
             *_working(status),
         ]:
             yield _family(name, meaning, "", [(value,)])
@@ -49,7 +59,7 @@ class HomeMetrics(Collector):
 
 def has_stopped() -> Metric:
     """All that there is to say of a home that cannot be read, or whose trainer has stopped."""
-    return _family("fault", "1 while a fault lasts.", "cause", [("stopped", 1)])
+    return _family("fault", _FAULT, "cause", [("stopped", 1)])
 
 
 def _learning(status: Status) -> list[tuple[str, str, float | None]]:
@@ -59,25 +69,58 @@ def _learning(status: Status) -> list[tuple[str, str, float | None]]:
     unmeasured = sum(not (known.probe or known.paused) for known in classes)
     average = status.average_incremental_accuracy
     return [
-        ("model_version", "The newest model version, or 0.", status.version),
+        ("model_version", "The newest version, or 0 if there is none yet.", status.version),
         ("stable_version", "The version that was promoted last.", status.stable_version),
-        ("classes", "Classes learned.", len(classes)),
-        ("accuracy_ratio", "Accuracy on the probe set.", status.accuracy),
-        ("map50_ratio", "For objects, mean average precision at half overlap.", status.map50),
-        ("map_ratio", "For objects, mean average precision over overlaps.", status.map),
-        ("count_error_objects", "How far a photo's count is out.", status.count_error),
-        ("auroc_ratio", "For flaws, how well scores rank flawed parts above good.", status.auroc),
-        ("missed_flaws_ratio", "The share of flawed parts that pass.", status.missed),
-        ("false_alarms_ratio", "The share of good parts that are flagged.", status.false_alarms),
-        ("products", "For flaws, the products that it tells apart.", len(status.products)),
-        ("forgetting_ratio", "Mean drop of old classes from their best.", status.forgetting),
-        ("forgetting_margin_ratio", "What chance could explain.", status.forgetting_margin),
-        ("forgetting_images", "Images behind forgetting.", status.forgetting_images or 0),
-        ("average_incremental_accuracy_ratio", "Mean accuracy over all updates.", average),
+        ("classes", "How many classes the model has learned.", len(classes)),
+        ("accuracy_ratio", "The accuracy over all probe photos.", status.accuracy),
+        (
+            "map50_ratio",
+            "For objects, the mAP50. Where it is measured, every accuracy here is an mAP50.",
+            status.map50,
+        ),
+        (
+            "map_ratio",
+            "For objects, the mean average precision (mAP) over a range of overlaps.",
+            status.map,
+        ),
+        ("count_error_objects", "For objects, how far a photo's count is out.", status.count_error),
+        ("auroc_ratio", "For flaws, the AUROC of flawed parts against good ones.", status.auroc),
+        ("missed_flaws_ratio", "For flaws, the share of flawed parts that pass.", status.missed),
+        (
+            "false_alarms_ratio",
+            "For flaws, the share of good parts called flawed.",
+            status.false_alarms,
+        ),
+        ("products", "For flaws, how many products the model tells apart.", len(status.products)),
+        (
+            "forgetting_ratio",
+            "The mean forgetting of the classes that were measured before.",
+            status.forgetting,
+        ),
+        (
+            "forgetting_margin_ratio",
+            "How much of the forgetting chance could explain, on so few photos. The alert "
+            "subtracts this first.",
+            status.forgetting_margin,
+        ),
+        (
+            "forgetting_images",
+            "How many photos the forgetting was measured on.",
+            status.forgetting_images or 0,
+        ),
+        (
+            "average_incremental_accuracy_ratio",
+            "The mean accuracy of all the updates that were measured on the present kind of probe.",
+            average,
+        ),
         ("worst_class_accuracy_ratio", "The lowest accuracy of any class.", lowest),
-        ("worst_class_forgetting_ratio", "The largest drop of any.", max(drops, default=None)),
-        ("probe_images", "Images in the probe set.", status.probe_images or 0),
-        ("unmeasured_classes", "Classes with no probe.", unmeasured),
+        (
+            "worst_class_forgetting_ratio",
+            "The highest forgetting of any class.",
+            max(drops, default=None),
+        ),
+        ("probe_images", "How many photos the probe has.", status.probe_images or 0),
+        ("unmeasured_classes", "Classes that have no probe photos.", unmeasured),
     ]
 
 
@@ -87,18 +130,35 @@ def _working(status: Status) -> list[tuple[str, str, float | None]]:
     gap = status.gaps[-1].found_at.timestamp() if status.gaps else None
     return [
         ("last_gap_timestamp_seconds", "When a stream last lost unread records.", gap),
-        ("waiting_images", "Images spooled and not yet learned.", status.waiting_images),
-        ("feedback_images", "Corrections that are being gathered.", status.feedback_images),
-        ("update_held", "1 while the release gate holds an update.", status.held is not None),
-        ("failed_batches", "Batches that are set aside.", len(status.failed)),
-        ("unfinished_commands", "What was asked for and is not done.", len(status.unfinished)),
-        ("sightings", "Unknown images that wait in the inbox.", status.sightings),
-        ("kept_images", "Eval images kept as pixels.", status.kept_images),
-        ("last_update_duration_seconds", "How long the newest update took.", seconds),
+        ("waiting_images", "Photos that wait in the spool to be learned.", status.waiting_images),
+        (
+            "feedback_images",
+            "Corrections that are being gathered into lessons.",
+            status.feedback_images,
+        ),
+        ("update_held", "1 while the release gate holds any lesson back.", status.held is not None),
+        ("failed_batches", "Lessons that failed and are set aside.", len(status.failed)),
+        (
+            "unfinished_commands",
+            "Decisions, edits and named inbox groups that are not carried out yet. Any unread "
+            "records in the home's own queue count as one.",
+            len(status.unfinished),
+        ),
+        ("sightings", "Photos that wait in the inbox.", status.sightings),
+        (
+            "kept_images",
+            "Eval photos that the home keeps as pixels. With `prototype` it is always 0.",
+            status.kept_images,
+        ),
+        (
+            "last_update_duration_seconds",
+            "How long the newest update took, up to the release gate.",
+            seconds,
+        ),
         ("last_update_timestamp_seconds", "When the newest version was made.", made),
         (
             "last_success_timestamp_seconds",
-            "When it last dealt with a batch, or found nothing to do, and had no fault.",
+            "When the trainer last dealt with a lesson, or found nothing to do, and had no fault.",
             success.timestamp() if success else None,
         ),
     ]
@@ -116,24 +176,32 @@ def _family(
 
 
 def _labelled(status: Status, release: str) -> Iterator[Metric]:
-    about = "The home's id and method, and the release of Onceseen."
+    about = "Its labels give the home's id, its method, and the release of Onceseen."
     info = status.home_id, status.method or "", release, 1
     yield _family("trainer_info", about, "home method release", [info])
-    about = "What accuracy and forgetting are measured on."
+    about = "Its label says what the probe is made of: `eval`, `held_out`, `mixed` or `none`."
     yield _family("probe_info", about, "probe", [(status.probe or "none", 1)])
-    about = "Image records read, by what became of them."
+    about = "Records of photos that were read, by what became of them."
     yield _family("records", about, "outcome", status.records, True)
     last = status.history[-1] if status.history else None
     steps = [(step, last.step_seconds.get(step) if last else None) for step in get_args(Step)]
-    yield _family("step_duration_seconds", "Each step of the newest update.", "step", steps)
-    about = "What the release gate found in the held update, or else in the newest one."
+    about = (
+        "How long each step of the newest update took. The steps are `learn`, which includes "
+        "embedding, `export`, `evaluate`, `check`, `gate`, `commit` and `publish`."
+    )
+    yield _family("step_duration_seconds", about, "step", steps)
+    about = (
+        "What the release gate found in the newest lesson that is held back, or else in the newest "
+        "update. The value is the share of the class's photos that the finding concerns."
+    )
     found = update.findings[:MAX_SERIES] if (update := status.held or last) else []
     findings = [(each.kind, each.label, each.rival, each.share) for each in found]
     yield _family("gate_finding_ratio", about, "kind class rival", findings)
     faults = [(cause, cause in status.faults) for cause in get_args(Cause)]
-    yield _family("fault", "1 while a fault lasts.", "cause", faults)
+    yield _family("fault", _FAULT, "cause", faults)
     gaps = [(kind, status.gap_counts.get(kind, 0)) for kind in get_args(GapKind)]
-    yield _family("stream_gaps", "Times that a stream lost unread records.", "kind", gaps, True)
+    about = "Times that unread records were lost, as they `expired` or the stream was `recreated`."
+    yield _family("stream_gaps", about, "kind", gaps, True)
 
 
 def _by_class_and_batch(status: Status) -> Iterator[Metric]:
@@ -141,15 +209,15 @@ def _by_class_and_batch(status: Status) -> Iterator[Metric]:
         classes = [(known.name, value) for known, value in _worst(status.classes, figure)]
         yield _family(f"class_{figure}_ratio", f"The {figure} of one class.", "class", classes)
         batches = [(b.name, b.version, value) for b, value in _worst(status.batches, figure)]
-        about = f"The {figure} of the classes that one batch introduced."
+        about = f"The {figure} of the classes that one lesson introduced."
         yield _family(f"batch_{figure}_ratio", about, "batch version", batches)
     looked_for = [known for known in status.classes if known.map is not None]
     for name, figure, about in [
-        ("class_map_ratio", "map", "The average precision of one class, over overlaps."),
+        ("class_map_ratio", "map", "For objects, the mAP of one class."),
         (
             "class_count_error_objects",
             "count_error",
-            "How far a photo's count of one class is out.",
+            "For objects, how far a photo's count of one class is out.",
         ),
     ]:
         yield _family(name, about, "class", [(k.name, v) for k, v in _worst(looked_for, figure)])
