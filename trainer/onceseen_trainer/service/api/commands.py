@@ -43,7 +43,7 @@ for _action, (_collection, _kind, _summary) in ACTIONS.items():
     )
 
 
-@routes.get("/commands", summary="The newest 10,000 commands, and who gave each")
+@routes.get("/commands", summary="List the newest 10,000 commands, and who gave each")
 async def list_commands(asked: Reading, paging: Paging) -> Page[CommandProgress]:
     return await asked.in_home(
         lambda home: paging.page(
@@ -55,7 +55,7 @@ async def list_commands(asked: Reading, paging: Paging) -> Page[CommandProgress]
     )
 
 
-@routes.get("/commands/{id}", summary="What became of a command")
+@routes.get("/commands/{id}", summary="See what became of a command")
 async def get_command(
     asked: Reading, id: Annotated[int, Path(ge=1, le=MAX_COUNT)], response: Response, wait: Wait = 0
 ) -> CommandProgress:

@@ -136,7 +136,7 @@ async def post_example(
     return found.model_copy(update={"repeated": added.repeated})
 
 
-@routes.get("/examples", summary="The hashes of what the model has learned")
+@routes.get("/examples", summary="List the hashes of the examples that were learned")
 async def list_examples(asked: Reading, paging: Paging) -> Page[LearnedExample]:
     """For objects, each box is an example, and so is each scene, which has no label."""
     try:
@@ -154,7 +154,7 @@ async def list_examples(asked: Reading, paging: Paging) -> Page[LearnedExample]:
     )
 
 
-@routes.get("/examples/{id}", summary="What became of a photo")
+@routes.get("/examples/{id}", summary="See what became of a photo")
 async def get_example(
     asked: Reading, id: Annotated[str, Path(pattern=_HASH)], response: Response, wait: Wait = 0
 ) -> ExampleProgress:

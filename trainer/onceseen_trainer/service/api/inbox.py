@@ -29,20 +29,20 @@ class _Named(_Sightings):
     label: str
 
 
-@routes.get("/inbox", summary="The groups of photos that wait for a person, the largest first")
+@routes.get("/inbox", summary="List the groups of photos in the inbox, the largest first")
 def list_groups(asked: Teaching, paging: Paging) -> Page[Group]:
     groups = dict(enumerate(operations.groups(asked.settings), 1))
     return paging.page({place: groups[place] for place in groups if place > paging.number})
 
 
-@routes.get("/inbox/{sighting}", summary="One of those photos", response_class=Response)
+@routes.get("/inbox/{sighting}", summary="Get one photo from the inbox", response_class=Response)
 def get_sighting(
     asked: Teaching,
     sighting: Annotated[int, Path(ge=1, le=MAX_COUNT)],
     request: Request,
     boxed: bool = False,
 ) -> Response:
-    """A JPEG. With `boxed`, a flagged part has its flaws drawn on it."""
+    """It is a JPEG. With `boxed`, a flagged part has its flaws drawn on it."""
     if not (image := operations.sighting_images(asked.settings, [sighting]).get(sighting)):
         raise Refusal("That photo is gone.", 404)
     if boxed and operations.learning_of(asked.settings).task == "flaws":
@@ -61,7 +61,7 @@ def _with_its_flaw(image: bytes, model: Model) -> bytes:
         )
 
 
-@routes.post("/inbox/name", summary="Learn some of those photos as a class")
+@routes.post("/inbox/name", summary="Learn some photos from the inbox as a class")
 async def name(
     asked: Teaching, given: _Named, response: Response, wait: Wait = 0, key: RequestKey = None
 ) -> CommandProgress:
@@ -72,6 +72,6 @@ async def name(
     return await asked.command(number or 0, wait, response)
 
 
-@routes.post("/inbox/dismiss", summary="Delete some of those photos")
+@routes.post("/inbox/dismiss", summary="Delete some photos from the inbox")
 def dismiss(asked: Teaching, given: _Sightings) -> Said:
     return Said(message=operations.decide(asked.settings, lambda _: given.sightings, None, False))

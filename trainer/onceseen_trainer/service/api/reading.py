@@ -40,7 +40,7 @@ class Label(BaseModel):
     label: str
 
 
-@routes.get("/status", summary="All that 'onceseen status' shows")
+@routes.get("/status", summary="Get all that 'onceseen status' shows")
 def get_status(asked: Reading) -> ModelStatus:
     status, kept = operations.status(asked.settings), operations.learning_of(asked.settings)
     with Home(asked.settings.home) as home:
@@ -57,7 +57,7 @@ def get_status(asked: Reading) -> ModelStatus:
     )
 
 
-@routes.get("/lessons", summary="The lessons that the model is made of")
+@routes.get("/lessons", summary="List the lessons that the model is made of")
 def list_lessons(
     asked: Reading,
     paging: Paging,
@@ -68,10 +68,10 @@ def list_lessons(
     return paging.by_number(chosen, lambda each: each.id)
 
 
-@routes.get("/lessons/export", summary="All its lessons, for combining", response_class=Response)
+@routes.get("/lessons/export", summary="Export all lessons for combining", response_class=Response)
 def export_lessons(asked: Reading, encoder: bool = True) -> Response:
-    """A zip file with no image in it. The first home to be combined into a new one needs its
-    encoder."""
+    """The answer is a zip file with no photo in it. That of the first home to be combined into a
+    new one must include the encoder."""
     with ExitStack() as stack, Home(asked.settings.home) as home:
         write_site(home, path := stack.enter_context(home.scratch_folder()) / "site.zip", encoder)
         cleaning = stack.pop_all()
@@ -83,19 +83,19 @@ def export_lessons(asked: Reading, encoder: bool = True) -> Response:
     return StreamingResponse(chunks(), media_type="application/zip")
 
 
-@routes.get("/classes", summary="The classes, by name")
+@routes.get("/classes", summary="List the classes by name")
 async def list_classes(asked: Reading, paging: Paging) -> Page[ClassStatus]:
     classes = await asked.in_home(lambda home: list(map(class_status, home.state().classes)))
     return paging.by_name(classes, lambda each: each.name)
 
 
-@routes.get("/classes/label", summary="The label for a name that a person typed")
+@routes.get("/classes/label", summary="Get the label for a name that a person typed")
 async def get_label(asked: Reading, name: str) -> Label:
-    """It is a known class's, if the name is an alias or differs only in case."""
+    """If the name is an alias of a known class, or differs only in case, it gives that class."""
     return Label(label=await asked.in_home(lambda home: class_meant(home, name)))
 
 
-@routes.get("/versions", summary="Every version that was made")
+@routes.get("/versions", summary="List every version that was made")
 def list_versions(asked: Reading, paging: Paging) -> Page[VersionStatus]:
     with Home(asked.settings.home) as home, home.transaction(write=False):
         kept, stable = home.versions.restorable(), home.versions.stable()

@@ -26,7 +26,7 @@ class _NewToken(Grant, Body):
     pass
 
 
-@routes.get("/models", summary="The models that this token may use")
+@routes.get("/models", summary="List the models that this token may use")
 def list_models(request: Request, paging: Paging) -> Page[Named]:
     names = filter(authorize(request, "predict").covers, models_in(request).names())
     return paging.by_name((Named(name=name) for name in names), lambda each: each.name)
@@ -61,7 +61,7 @@ def _managing_all(request: Request) -> TrainerSettings:
 _All = Annotated[TrainerSettings, Depends(_managing_all)]
 
 
-@routes.get("/tokens", summary="The named tokens")
+@routes.get("/tokens", summary="List the named tokens")
 def list_tokens(settings: _All, paging: Paging) -> Page[Token]:
     return paging.by_name(operations.tokens(settings), lambda each: each.name)
 
