@@ -1,6 +1,5 @@
 """The docs' tables, from the stored runs. Each stands between two comments that name it."""
 
-import re
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -9,6 +8,7 @@ from benchmarks.field import papers
 from benchmarks.field.cells import Rows, accuracies, average, best_first, percent, seconds
 from benchmarks.field.storing import STORED, stored_runs
 from benchmarks.field.studies import IN_GPU_REPORT
+from docs.generate.markdown import filled, table
 from onceseen_trainer.learners.catalogue import METHODS
 from onceseen_trainer.learners.trained.method import TrainedNetwork
 
@@ -34,13 +34,7 @@ def write_tables() -> None:
 
 
 def with_tables(page: str, stored: Path) -> str:
-    def filled(found: re.Match[str]) -> str:
-        heading, *rows = _TABLES[found[2]](stored)
-        lines = [f"| {' | '.join(cells)} |" for cells in (heading, *rows)]
-        lines.insert(1, "|---" * len(heading) + "|")
-        return "\n".join([found[1], *lines, found[3]])
-
-    return re.sub(r"(<!-- table: (\w+) -->).*?(<!-- end -->)", filled, page, flags=re.S)
+    return filled(page, lambda name: table(*_TABLES[name](stored)))
 
 
 def _field(stored: Path) -> Rows:

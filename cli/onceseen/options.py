@@ -39,7 +39,7 @@ Layout = Annotated[
         "--layout",
         metavar="KIND",
         help="How the labels are laid out: folders, table, coco, yolo or voc.",
-        show_default="detected",
+        show_default="worked out from the files",
     ),
 ]
 ClassLevel = Annotated[

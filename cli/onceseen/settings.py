@@ -80,7 +80,7 @@ _FLAGS = {
     ),
     "unknowns": _flag(
         "STREAM",
-        "The stream that carries the photos that nodes do not know to the trainer's inbox.",
+        "The stream on which nodes send unknown photos to the trainer's inbox.",
     ),
     "config": _flag("FILE", "A TOML file of settings.", kind=Path, callback=_log_as_set),
     "log_format": _flag("text|json", "The format of the log.", "text", callback=_log_as_given),

@@ -7,19 +7,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 import pytest
 
 import onceseen
 from onceseen_protocol.models.manifest import Manifest
 from onceseen_trainer.learners.catalogue import METHODS
-from onceseen_trainer.pipeline.settings import TrainerSettings, load_settings
+from onceseen_trainer.pipeline.settings import load_settings
 from onceseen_trainer.replay.sources.named import NAMED
 from onceseen_trainer.report.results import Run
 from tests.support.lessons import Pupil
 from tests.support.manual import PAGES, ROOT, example, page
 from tests.support.photos import counts, digit, drain
-from tests.support.processes import server
 from tests.support.replays import replay
 
 
@@ -56,27 +54,11 @@ def test_the_settings_example():
     assert load_settings("settings.toml").kafka_username == "trainer"
 
 
-def test_every_setting_is_listed_with_its_default():
-    assert first_column("settings") == set(TrainerSettings.model_fields)
-    listed = dict(re.findall(r"^\| `(\w+)` \| `([^`~]+)` \|", page("settings"), re.M))
-    del listed["models"]
-    assert TrainerSettings(**listed).model_dump() == TrainerSettings().model_dump()
-
-
 def test_every_stored_field_and_public_name_is_listed():
     assert {*Manifest.model_fields, *Run.model_fields} <= first_column("formats")
     assert [name for name in NAMED if name not in page("replay")] == []
     assert [name for name in METHODS if f"`{name}`" not in page("methods")] == []
     assert [name for name in onceseen.__all__ if name not in page("python")] == []
-
-
-def test_every_metric_is_listed(learned_home, home, tmp_path):
-    shutil.copytree(learned_home, home)
-    served = set()
-    for command in ("train", "serve"):
-        with server(command, "--home", home, log=tmp_path / "log") as started:
-            served.update(re.findall(r"# TYPE (\w+)", httpx.get(f"{started.url}/metrics").text))
-    assert first_column("metrics") == served
 
 
 @pytest.mark.parametrize("path", PAGES, ids=os.path.basename)

@@ -1,0 +1,1 @@
+"""Writes the reference's tables from the code: `python -m docs.generate`."""
