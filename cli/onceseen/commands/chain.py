@@ -64,5 +64,5 @@ def promote(
         ),
     ] = None,
 ) -> None:
-    """Give a version to the nodes that run with --pin-version stable."""
+    """Give a version to the nodes with '--pin-version stable'."""
     onceseen.promote(version, prometheus=prometheus, config=settings)

@@ -54,7 +54,7 @@ class Policy(SettingsGroup):
 
 class IntakeSettings(SettingsGroup):
     quiet_seconds: Seconds = 10
-    """A lesson that has no name, or that has been sealed, [closes](records.md#when-a-batch-closes)
+    """A lesson that has no name, or that has been sealed, [closes](records.md#when-a-lesson-closes)
     when no photo has come for this long."""
     seal_timeout_seconds: Seconds = 120
     """A named lesson whose seal has not come closes when no photo has come for this long."""
