@@ -66,10 +66,8 @@ def test_links_lead_somewhere(path):
     for file, anchor in re.findall(r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', path.read_text()):
         text = (path.parent / (file or path)).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", text, re.M)
-        assert anchor in [
-            "",
-            *(re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings),
-        ]
+        anchors = [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings]
+        assert anchor in ["", *anchors]
 
 
 def test_the_readme_is_short_and_the_index_lists_every_page():
