@@ -27,5 +27,6 @@ def percent(ratios: Sequence[float | None]) -> str:
 
 
 def seconds(runs: Sequence[Run]) -> str:
-    mean = fmean(sum(task.learning_seconds or 0 for task in run.tasks) for run in runs)
-    return f"{mean:.0f} s" if mean else "not timed"
+    """A task that was not timed must not count as one that took no time."""
+    times = [task.learning_seconds for run in runs for task in run.tasks]
+    return "not timed" if None in times else f"{sum(times) / len(runs):.0f} s"

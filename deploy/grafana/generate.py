@@ -17,12 +17,15 @@ def _learning():
     m = _trainer
     # Every comparison with NaN is false, so ">= -1" leaves out what is not measured.
     panels = [
-        figure("Version", "The newest model.", m("model_version")),
-        figure("Classes", "Classes learned.", m("classes")),
+        figure("Version", "The newest model.", m("model_version"), width=2),
+        figure("Classes", "Classes learned.", m("classes"), width=2),
         figure("Accuracy", "On all probe images.", m("accuracy_ratio"), RATIO),
         figure("Forgetting", "Old classes' mean drop.", m("forgetting_ratio"), RATIO),
-        figure("Probe", "Only eval gives true figures.", m("probe_info"), label="probe"),
+        figure("Probe", "Only eval gives true figures.", m("probe_info"), label="probe",
+               width=2),
         figure("Probe images", "What the figures rest on.", m("probe_images")),
+        figure("Unmeasured", "Classes that no figure here covers. Send eval photos of them.",
+               m("unmeasured_classes"), red_from=1),
         figure("Release gate", "A held update waits for 'onceseen accept' or 'discard'.",
                m("update_held"), red_from=1, words=["open", "held"]),
         figure("Last success", "Since it last dealt with a batch, or had nothing to do.",
@@ -129,12 +132,14 @@ def _fleet():
         f"sum((onceseen:node_version{{{chosen}}} < bool on (home) group_left () "
         f"onceseen:trainer_version) unless on (job, instance, model) onceseen_model_pinned == 1)"
     )
+    # With no trainer or no node to compare, there is no figure, which is not the same as 0.
+    all_pinned = f"(1 - min({m('model_pinned')})) == 0"
     facts = f"{m('model_version')} * on (job, instance, model) group_left (provider, release) "
     panels = [
         figure("Nodes up", "Those that answer Prometheus.", f"sum(up{{{chosen}}})"),
         figure("Nodes down", "Those that do not.", f"sum(1 - up{{{chosen}}})", red_from=1),
         figure("Behind", "Not pinned, and not on their trainer's newest version.",
-               f"{behind} or vector(0)", red_from=1),
+               f"{behind} or {all_pinned}", red_from=1),
         figure("Cannot sync", "The node's log says why.",
                f"sum({m('model_sync_failing')})", red_from=1),
         figure("Fell back to CPU", "Run 'onceseen doctor' on these.",

@@ -42,18 +42,19 @@ def _latest():
     return common.ReduceDataOptions().calcs(["last"])
 
 
-def figure(title, about, expression, unit="none", red_from=None, words=(), label=None):
+def figure(title, about, expression, unit="none", red_from=None, words=(), label=None, width=3):
     """With `words`, 0 and 1 show as those. With `label`, that label's value shows."""
     named = {str(value): models.ValueMappingResult(text=word) for value, word in enumerate(words)}
     return (
-        _framed(stat.Panel(), title, about, 3, 4)
+        _framed(stat.Panel(), title, about, width, 4)
         .with_target(_query(expression, f"{{{{{label}}}}}" if label else title).instant())
         .unit(unit)
         .reduce_options(_latest())
         .graph_mode(options.BigValueGraphMode.NONE)
         .text_mode(options.BigValueTextMode.NAME if label else options.BigValueTextMode.VALUE)
         .thresholds(_colours("green" if red_from else "text", red_from))
-        .mappings([models.ValueMap(options=named)] if words else [_UNMEASURED])
+        # Without the last, a missing figure would show in green.
+        .mappings([models.ValueMap(options=named)] * bool(words) + [_UNMEASURED])
     )
 
 

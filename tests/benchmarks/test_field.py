@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.field.cells import seconds
 from benchmarks.field.running import lacking, run_studies
 from benchmarks.field.storing import STORED, stored_runs
 from benchmarks.field.studies import STUDIES
@@ -15,6 +16,7 @@ from benchmarks.field.tables import PAGES, with_tables
 from onceseen_trainer.pipeline.settings import load_settings
 from onceseen_trainer.pipeline.setup import check_settings
 from tests.support.lessons import examples
+from tests.support.replays import made_up_run
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -37,6 +39,14 @@ def test_every_method_takes_the_settings_for_a_gpu(name):
         settings = load_settings(study.flags["config"], device="cpu", **flags)
         check_settings(None, settings)
         assert (settings.backbone, settings.variant) == ("cifar-resnet18", "paper")
+
+
+def test_a_run_that_was_timed_only_in_part_shows_no_time():
+    run = made_up_run(["a", "b"], 2)
+    run.tasks = [task.model_copy(update={"learning_seconds": 30}) for task in run.tasks]
+    assert seconds([run, run]) == "60 s"
+    run.tasks[0].learning_seconds = None
+    assert seconds([run]) == "not timed"
 
 
 def test_a_study_for_a_gpu_runs_once_and_fills_its_cell():

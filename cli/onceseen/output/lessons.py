@@ -14,9 +14,15 @@ def print_lessons(lessons: Sequence[LessonStatus]) -> None:
     headings = ["ID", "Learned", "Source", "Taught", "Images", "Accuracy", "Undoable"]
     print_table(headings, map(_row, lessons))
     say("Accuracy is the model's, before and after the lesson.")
+    if any(map(_flatters, lessons)):
+        say("* Measured on held-out photos, which flatter. For objects, it is of naming alone.")
     for lesson in lessons:
         for warning in lesson.warnings[:1]:
             say(f"In lesson {lesson.id}, {warning}.")
+
+
+def _flatters(lesson: LessonStatus) -> bool:
+    return lesson.probe in ("held_out", "mixed")
 
 
 def _source(lesson: LessonStatus) -> str:
@@ -31,6 +37,7 @@ def _row(lesson: LessonStatus) -> list[str | int]:
         *(str(lesson.id), f"{lesson.learned_at.astimezone():%Y-%m-%d %H:%M}", _source(lesson)),
         ("" if lesson.classes else "eval: ") + a_few(names) if names else "background",
         sum((lesson.classes or lesson.eval_images).values()),
-        f"{percent(lesson.accuracy_before)} to {percent(lesson.accuracy)}".removeprefix("- to "),
+        f"{percent(lesson.accuracy_before)} to {percent(lesson.accuracy)}".removeprefix("- to ")
+        + "*" * _flatters(lesson),
         "yes" if lesson.undoable else "no",
     ]

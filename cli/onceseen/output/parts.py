@@ -16,9 +16,17 @@ def what_it_inspects(status: Status) -> str:
 def print_inspection(status: Status) -> None:
     say(f"It may reject {percent(status.thresholds.reject_budget)} of good parts.")
     if figures := in_words(status):
-        say(f"On {_PROBES[status.probe or 'eval']}: {figures}.")
+        say(f"On {_PROBES[_probe_of(status)]}: {figures}.")
     for line in status.cautions:
         say(line)
+
+
+def _probe_of(status: Status) -> str:
+    """Eval photos of flaws alone make every class's probe eval, and measure no false alarm."""
+    tried = (status.good_images or 0) + (status.flawed_images or 0)
+    if status.probe == "eval" and (status.probe_images or 0) < tried:
+        return "mixed"
+    return status.probe or "held_out"
 
 
 _PROBES = {

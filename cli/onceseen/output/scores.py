@@ -73,6 +73,8 @@ def _print_objects(found: Evaluation, scored: Sequence[ClassResult]) -> None:
         f"Version {found.versions[-1]} on {counted(found.images, 'photo')}: {on_scenes(found)}. "
         f"It calls {counted(found.called_unknown, 'known object')} unknown."
     )
+    if unboxed := [known.name for known in found.classes if not known.total]:
+        say(f"Not in these figures, as no photo has a box of them: {a_few(unboxed)}.")
 
 
 def _print_classes(found: Evaluation, scored: Sequence[ClassResult]) -> None:
@@ -88,6 +90,10 @@ def _print_classes(found: Evaluation, scored: Sequence[ClassResult]) -> None:
     )
     if figures := in_words(found):
         say(f"Version {found.versions[-1]}: {figures}.")
+        if not found.flawed_images:
+            say("None of the photos is of a flawed part, so missed flaws are not measured.")
+        if not found.good_images:
+            say("None of the photos is of a good part, so false alarms are not measured.")
         return
     figure = (
         f" of {len(scored):,} of its {counted(len(found.classes), 'class')}: "

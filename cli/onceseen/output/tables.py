@@ -18,7 +18,7 @@ def print_history(status: Status) -> None:
     print_table(
         ["Version", "Batch", "Images", "Classes", _accuracy(status), "Forgetting", "Probe"],
         (
-            [u.version, u.batch, u.images, u.classes, *_figures(u)]
+            [u.version, u.batch, u.images, u.classes, *_figures(_as_headed(u, status))]
             for u in status.history[-_RECENT:]
         ),
     )
@@ -173,6 +173,8 @@ def _print_measures(status: Status) -> None:
     elif status.forgetting is not None:
         figures += f", average incremental accuracy {percent(status.average_incremental_accuracy)}"
     say(f"On {status.probe_images:,} {probe}: {figures}.")
+    if unmeasured := [known.name for known in status.classes if not (known.probe or known.paused)]:
+        say(f"That leaves out {a_few(unmeasured)}, for want of photos to measure them on.")
     if status.probe != "eval":
         say(f"Held-out images flatter. For a true figure, {advice}.")
 
@@ -191,10 +193,10 @@ def commonest(mistakes: dict[str, int]) -> str:
 
 
 def on_scenes(found: Metrics | Measures) -> str:
-    return (
-        f"mAP50 {percent(found.map50)}, mAP {percent(found.map)}, and a photo's count is out by "
-        f"{found.count_error or 0:.2f} on average"
-    )
+    precision = f"mAP50 {percent(found.map50)}, mAP {percent(found.map)}"
+    if found.count_error is None:
+        return precision
+    return f"{precision}, and a photo's count is out by {found.count_error:.2f} on average"
 
 
 def _things(status: Status) -> str:
@@ -203,6 +205,11 @@ def _things(status: Status) -> str:
 
 def _accuracy(status: Status) -> str:
     return "Accuracy" if status.map50 is None else "mAP50"
+
+
+def _as_headed(update: Metrics, status: Status) -> Metrics:
+    """A version from before finding was measured has no figure to stand under mAP50."""
+    return Metrics() if status.map50 is not None and update.map50 is None else update
 
 
 def _of_scenes(known: ClassStatus) -> list[str]:

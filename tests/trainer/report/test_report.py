@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.field.storing import store, stored_runs
+from onceseen_trainer.report import charts
 from onceseen_trainer.report.comparison import compare
 from onceseen_trainer.report.page import write_report
 from onceseen_trainer.report.results import read_results, write_results
@@ -83,6 +85,54 @@ def test_the_page_shows_the_figures_and_the_most_forgotten(opened):
     worst = page.locator(".classes tbody tr").first.locator("th, td").all_inner_texts()
     assert worst == ["product 1", "1", "92.0% of 50", "6.0%", "product 2\xa0(4)"]
     assert "linear* not incremental" in page.locator("h3").all_inner_texts()
+
+
+def page_of(runs):
+    write_report(Path("out"), runs)
+    return Path("out/report.html").read_text()
+
+
+def test_results_without_their_mistakes_get_no_confusion_matrix_and_keep_their_weak_classes():
+    made = made_up_run(names(4), 2)
+    whole = page_of([made])
+    store(Path("stored"), [made])
+    # The second is made from the results that the first wrote.
+    for bare in page_of(stored_runs(Path("stored"))), page_of(read_results(Path("out"))):
+        assert bare.count("<svg") == whole.count("<svg") - 1
+        for words in "Confusion matrix after", "Mistaken for":
+            assert (words in whole, words in bare) == (True, False)
+        assert "There is no confusion matrix" in bare
+        assert re.search(r"Other weak classes.*product 3", bare, re.S)
+
+
+def test_objects_that_were_not_found_weaken_the_diagonal(monkeypatch):
+    made = made_up_run(names(2), 1)
+    for known, found in zip(made.classes, [10, 50], strict=True):
+        known.correct, known.mistaken_for, known.ap50 = found, {}, found / known.total
+    made.map50, drawn, heat_map = 0.6, [], charts._heat_map
+    monkeypatch.setattr(charts, "_heat_map", lambda *a, **k: drawn.append(a) or heat_map(*a, **k))
+    assert re.search(r"not found are in no column.*weak classes.*product 0", page_of([made]), re.S)
+    assert drawn[-1][0].tolist() == [[0.2, 0], [0, 1]]
+
+
+def test_forgetting_that_was_not_measured_is_neither_drawn_nor_denied():
+    made = made_up_run(names(4), 2)
+    made.forgetting_curve = [None, None]
+    for known in made.classes:
+        known.forgetting = None
+    page = page_of([made])
+    assert "Forgetting is not measured" in page
+    assert "have fallen from their best" not in page
+
+
+def test_a_table_says_what_its_figures_leave_out():
+    made = made_up_run(names(4), 2, task="objects")
+    made.classes[2].correct = made.classes[2].total = 0
+    said = " ".join(compare([made])[0].description())
+    assert "leave out product 2" in said
+    assert "naming alone" in said
+    made.map50 = 0.5
+    assert "naming alone" not in " ".join(compare([made])[0].description())
 
 
 def test_names_stay_text(opened):

@@ -54,6 +54,16 @@ def _forgetting(before: Score, again: Score | None, now: Score) -> tuple[float |
     return min(forgetting, round(1 - now.accuracy, 12)), images
 
 
+def comparable(classes: Sequence[KnownClass]) -> list[KnownClass]:
+    """Where some classes were looked for in scenes, the others count as not measured. Their scores
+    are of naming alone, and would read as a high average precision."""
+    found = {k.name for k in classes if k.score and k.score.ap50 is not None}
+    return [
+        known.model_copy(update={"score": None}) if found and known.name not in found else known
+        for known in classes
+    ]
+
+
 def summarise(classes: Sequence[KnownClass]) -> Metrics:
     """Accuracy over all probe images, and the mean forgetting of classes measured before. Where any
     class was looked for in scenes, the figures are of those classes, and each weighs the same."""

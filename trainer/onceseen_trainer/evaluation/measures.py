@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from onceseen_protocol.models.manifest import Metrics, ProbeKind
-from onceseen_trainer.evaluation.forgetting import summarise, with_incremental_average
+from onceseen_trainer.evaluation.forgetting import comparable, summarise, with_incremental_average
 from onceseen_trainer.learners.scores import KnownClass, RunningMean
 
 # None is "not measured".
@@ -36,6 +36,12 @@ class ClassResult(BaseModel):
         if self.ap50 is not None:
             return self.ap50
         return self.correct / self.total if self.total else None
+
+    @property
+    def has_its_mistakes(self) -> bool:
+        """A file may leave them out. A box that was not found is mistaken for nothing."""
+        wrong = self.total - self.correct
+        return self.ap50 is not None or sum(self.mistaken_for.values()) == wrong
 
 
 class OpenWorld(BaseModel):
@@ -92,7 +98,7 @@ def compute_measures(
     means: dict[ProbeKind, RunningMean] = {}
     of_class: dict[str, list[Metrics]] = defaultdict(list)
     overall, old, new, matrix, by_task, by_class = [], [], [], [], [], []
-    for task, classes in enumerate(after_each_task):
+    for task, classes in enumerate(map(comparable, after_each_task)):
         groups: dict[int, list[KnownClass]] = defaultdict(list)
         for known in classes:
             groups[task_of.setdefault(known.name, task)].append(known)

@@ -111,12 +111,13 @@ def confusion_matrix(run: Run) -> Markup:
     per_cell = classes_per_cell(run)
     cell_of = {known.name: index // per_cell for index, known in enumerate(run.classes)}
     cells = math.ceil(len(run.classes) / per_cell)
-    counts = np.zeros((cells, cells))
+    counts, totals = np.zeros((cells, cells)), np.zeros((cells, 1))
     for known in run.classes:
+        # More than the row's sum, where objects were not found.
+        totals[cell_of[known.name]] += known.total
         for answer, images in {**known.mistaken_for, known.name: known.correct}.items():
             if answer in cell_of:
                 counts[cell_of[known.name], cell_of[answer]] += images
-    totals = counts.sum(axis=1, keepdims=True)
     shares = counts / np.where(totals, totals, np.nan)
     numbers = np.where(counts, counts, np.nan)
     # The root keeps a few mistakes visible beside the diagonal.

@@ -121,6 +121,9 @@ class Comparison:
         else:
             scored = sum(known.total for known in run.classes)
             lines = [f"{_protocol(experiment)} Learned {learned}, and tested on {scored:,}."]
+            if scored and (unscored := _unscored(run)):
+                lines.append(f"The figures leave out {a_few(unscored)}, for want of test images.")
+        lines += self._of_objects()
         notes = dict.fromkeys(note for e in self.entries for each in e.runs for note in each.notes)
         return lines + experiment.notes + list(notes) + self._seeds() + self._references()
 
@@ -135,6 +138,12 @@ class Comparison:
         if {"held_out", "mixed"} & {probe for e in self.entries for probe in e.first.probes}:
             lines.append("Held-out images flatter. For true figures, send some with --split eval.")
         return lines
+
+    def _of_objects(self) -> list[str]:
+        run = self.entries[0].first
+        if run.settings.get("task") == "objects" and run.probe and run.map50 is None:
+            return ["Finding is not measured, and any accuracy is of naming alone."]
+        return []
 
     def _seeds(self) -> list[str]:
         seeds = {e.label: ", ".join(str(run.seed) for run in e.runs) for e in self.entries}
@@ -202,11 +211,15 @@ def _network(run: Run) -> str:
     return f"{run.settings['backbone']}, trained from {origin}"
 
 
+def _unscored(run: Run) -> list[str]:
+    return [known.name for known in run.classes if not known.total]
+
+
 def _measured_on(run: Run) -> str:
     if run.probe is None:
         return "not measured, for want of eval images."
     text = f"measured on {sum(known.total for known in run.classes):,} {PROBE_NAMES[run.probe]}"
-    if unscored := [known.name for known in run.classes if not known.total]:
+    if unscored := _unscored(run):
         text += f", which leave out {a_few(unscored)}"
     if (alike := run.probes.count(run.probe)) < len(run.probes):
         text += (

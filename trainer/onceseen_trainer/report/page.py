@@ -10,7 +10,7 @@ from onceseen_protocol.files import write_atomically
 from onceseen_protocol.text import counted, natural_key, percent, printable
 from onceseen_trainer.evaluation.measures import ClassResult
 from onceseen_trainer.report import charts
-from onceseen_trainer.report.comparison import compare
+from onceseen_trainer.report.comparison import Entry, compare
 from onceseen_trainer.report.results import PAGE, RESULTS, Run, write_results
 
 _CLASSES_LISTED = 10
@@ -29,8 +29,14 @@ def write_report(out: Path, runs: Sequence[Run]) -> None:
             charts=charts,
             most_forgotten=_most_forgotten,
             weakest=_weakest,
+            with_figures=_with_figures,
         )
     write_atomically(out / PAGE, [page.encode()])
+
+
+def _with_figures(entries: Sequence[Entry], curve: str) -> list[Entry]:
+    """Those that have a point to draw."""
+    return [e for e in entries if any(each is not None for each in getattr(e.first, curve))]
 
 
 def _most_forgotten(run: Run) -> list[ClassResult]:
@@ -42,6 +48,10 @@ def _most_forgotten(run: Run) -> list[ClassResult]:
 def _weakest(run: Run) -> list[ClassResult]:
     """A class that was never learned well has little to forget, and needs attention too."""
     listed = {known.name for known in _most_forgotten(run)}
-    others = [known for known in run.classes if known.mistaken_for and known.name not in listed]
+    others = [known for known in run.classes if _is_imperfect(known) and known.name not in listed]
     others.sort(key=lambda known: (known.accuracy or 0, natural_key(known.name)))
     return others[: _CLASSES_LISTED // 2]
+
+
+def _is_imperfect(known: ClassResult) -> bool:
+    return known.accuracy is not None and known.accuracy < 1

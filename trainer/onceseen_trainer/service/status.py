@@ -1,5 +1,6 @@
 """What a home knows and how well, for people, programs and Prometheus."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field
 from onceseen_protocol.boxes import Task
 from onceseen_protocol.models.manifest import Metrics, ProbeKind, Product, Thresholds
 from onceseen_protocol.text import counted, plain_name
-from onceseen_trainer.evaluation.forgetting import summarise
+from onceseen_trainer.evaluation.forgetting import comparable, summarise
 from onceseen_trainer.evaluation.verdicts import cautions
 from onceseen_trainer.home.batches import FailedBatch, HeldBatch
 from onceseen_trainer.home.faults import Cause
@@ -161,7 +162,7 @@ def _status(home: Home, faults: dict[Cause, str], queued: int) -> Status:
     unfinished = [str(command) for command in (*in_turn, *home.commands.pending().values())]
     unlearned = state.probes.keys() - {*names, SCENES}
     waiting = home.batches.all()
-    by_batch = groupby(state.classes, lambda known: known.first_version)
+    by_batch = groupby(comparable(state.classes), lambda known: known.first_version)
     return Status(
         **summarise(state.classes).model_dump(exclude={"average_incremental_accuracy"})
         | (manifest.metrics.of_the_task() if manifest else {}),
@@ -177,7 +178,7 @@ def _status(home: Home, faults: dict[Cause, str], queued: int) -> Status:
         task=setup.learning.task if setup else "classes",
         method=setup.learning.method if setup else None,
         encoder=state.encoder.name if state.encoder else None,
-        classes=list(map(class_status, state.classes)),
+        classes=class_statuses(state.classes),
         batches=[_batch_status(list(group)) for _, group in by_batch],
         history=home.versions.history(_HISTORY_LENGTH),
         records=RecordCounts(**home.streams.outcomes()),
@@ -213,7 +214,11 @@ def _similar(names: list[str]) -> list[list[str]]:
     return [group for group in groups if len(group) > 1]
 
 
-def class_status(known: KnownClass) -> ClassStatus:
+def class_statuses(classes: Sequence[KnownClass]) -> list[ClassStatus]:
+    return list(map(_class_status, comparable(classes)))
+
+
+def _class_status(known: KnownClass) -> ClassStatus:
     metrics = summarise([known])
     return ClassStatus(
         **known.model_dump(include={"name", "images", "id", "metadata", "aliases", "paused"}),

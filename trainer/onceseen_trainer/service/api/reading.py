@@ -25,7 +25,7 @@ from onceseen_trainer.pipeline.policy import with_policy
 from onceseen_trainer.service import operations
 from onceseen_trainer.service.api.common import IMAGE, Paging, Predicting, Reading
 from onceseen_trainer.service.api.shapes import ModelStatus, Page
-from onceseen_trainer.service.status import ClassStatus, class_status
+from onceseen_trainer.service.status import ClassStatus, class_statuses
 
 routes = APIRouter()
 
@@ -85,7 +85,7 @@ def export_lessons(asked: Reading, encoder: bool = True) -> Response:
 
 @routes.get("/classes", summary="List the classes by name")
 async def list_classes(asked: Reading, paging: Paging) -> Page[ClassStatus]:
-    classes = await asked.in_home(lambda home: list(map(class_status, home.state().classes)))
+    classes = await asked.in_home(lambda home: class_statuses(home.state().classes))
     return paging.by_name(classes, lambda each: each.name)
 
 
