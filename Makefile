@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-fast test-gpu test-targets lint benchmark benchmark-gpu gpu-report results test-tools
 
 demo: $(VENV)/.trainer
-	@$(BIN)/onceseen demo $${FOLDER:+"$$FOLDER"}
+	@$(BIN)/onceseen demo $${FOLDER:+"$$FOLDER"} $${TASK:+--task "$$TASK"}
 
 # One more than the cores, since many tests wait for a server.
 test: $(VENV)/.dev test-tools
@@ -49,13 +49,16 @@ test-tools:
 $(BIN)/pip:
 	@$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.trainer: pyproject.toml | $(BIN)/pip
-	@echo "Installing into $(VENV). The first time, PyTorch makes this take a few minutes."
-	@$(BIN)/python -m pip install --quiet --editable '.[trainer]'
-	@touch $@
+# uv saves minutes, and the tests need it anyway.
+define install
+@$(BIN)/python -m pip install --quiet --disable-pip-version-check "uv>=0.14"
+@$(BIN)/python -m uv pip install --quiet --system-certs --compile-bytecode --editable '.[$(1)]'
+@touch $@
+endef
 
-# The tests need uv anyway, and it saves minutes.
+$(VENV)/.trainer: pyproject.toml | $(BIN)/pip
+	@echo "Installing into $(VENV). The first time, PyTorch can make this take a few minutes."
+	$(call install,trainer)
+
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet "uv>=0.14"
-	$(BIN)/python -m uv pip install --quiet --system-certs --compile-bytecode --editable '.[dev]'
-	@touch $@
+	$(call install,dev)

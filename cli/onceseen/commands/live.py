@@ -25,17 +25,33 @@ from onceseen_trainer.pipeline.settings import TrainerSettings
 from onceseen_trainer.service.status import Status, read_status
 
 
-@app.command(epilog=examples("demo", "demo photos/"))
+@app.command(epilog=examples("demo", "demo photos/", "demo --task flaws"))
 def demo(
     folder: Annotated[
-        Path | None, Argument(metavar="FOLDER", help="Your own photos, in place of digits.")
+        Path | None,
+        Argument(metavar="FOLDER", help="Your own photos, with one folder for each class."),
+    ] = None,
+    task: Annotated[
+        str, Option(metavar="classes|objects|flaws", help="What to show.")
+    ] = "classes",
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Where the demo of objects or flaws writes its picture.",
+            show_default="onceseen-demo-TASK.jpg",
+        ),
+    ] = None,
+    stay: Annotated[
+        bool | None,
+        Option(help="Keep the console open until Ctrl-C.", show_default="in a terminal"),
     ] = None,
 ) -> None:
-    """See the whole loop run on this machine."""
+    """See Onceseen learn from real photos, on this machine."""
     require_trainer()
     from onceseen.demo import run_demo
 
-    run_demo(folder)
+    run_demo(folder, task.lower(), out, stay)
 
 
 @app.command(
