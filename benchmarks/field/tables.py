@@ -21,7 +21,7 @@ _PARTS = {
     None: "Nothing",
     "depths": "`depths`: features come from the last stage only",
     "mirrors": "`mirrors`: the statistics see each image one way",
-    "shares": "`shares`: every batch trains for all the epochs",
+    "shares": "`shares`: every task trains for all the epochs",
     "holding": "`holding`: features move freely",
     "carrying": "`carrying`: old Gaussians stay where they were",
     "covariance": "`covariance`: the head uses only the means",
