@@ -35,7 +35,7 @@ def show_objects(settings: TrainerSettings, out: Path) -> None:
     boxed = Counter(label for scene in lesson for label in scene.labels)
     tell("Taught", f"{len(lesson)} scenes, with boxes around {_listed(boxed)}.")
     scene, boxes = next(made)
-    photo = ImageOps.contain(COINS.open(), SIZE)
+    photo = ImageOps.fit(COINS.open(), SIZE)
     tried = [
         ("Scene", "A new scene", scene, Counter(box.label for box in boxes)),
         ("Photo", "The real photo of coins", photo, {"Coin": COINS_IN_PHOTO}),
