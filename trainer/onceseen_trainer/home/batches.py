@@ -153,9 +153,10 @@ class Batches(Tables):
             if b.failure
         ]
 
-    def retry_failed(self) -> int:
-        query = "UPDATE batches SET failure = NULL WHERE failure NOT NULL"
-        return self._database.run(query).rowcount
+    def retry_failed(self, number: int | None = None) -> int:
+        """That one, or all of them."""
+        query = "UPDATE batches SET failure = NULL WHERE failure NOT NULL AND id = coalesce(?, id)"
+        return self._database.run(query, number).rowcount
 
     def hold(self, candidate: Candidate) -> None:
         """The batch keeps its images, since it may have to be learned again."""

@@ -87,7 +87,7 @@ def carry_out_commands(home: Home, settings: TrainerSettings) -> list[str]:
                     continue
                 if command.is_decision:
                     answers.append(printable(_decide(home, command.action, command.number or 0)))
-                    batch = command.number if command.action == "accept" else None
+                    batch = command.number if command.action in ("accept", "retry") else None
                     home.commands.note_outcome(number, batch, home.versions.newest())
                 else:
                     _give_a_turn(home, number, command, settings.max_classes)
@@ -142,8 +142,9 @@ def _decide(home: Home, action: str, number: int) -> str:
     if action == "rollback":
         return _roll_back(home, number)
     if action == "retry":
-        if not (count := home.batches.retry_failed()):
-            raise OnceseenError("There is nothing to retry: no batch has failed.")
+        if not (count := home.batches.retry_failed(number or None)):
+            why = f"lesson {number} has not failed" if number else "no batch has failed"
+            raise OnceseenError(f"There is nothing to retry: {why}.")
         return f"Trying {counted(count, 'batch')} again."
     if action == "discard":
         for batch in home.batches.all():

@@ -131,7 +131,9 @@ def run(settings: TrainerSettings, command: Command) -> str:
     fields = {
         f.alias or name: getattr(command, name, None) for name, f in kind.model_fields.items()
     }
-    return _command(settings, f"{collection}/{command.action}", fields)
+    # An older trainer refuses a field that it does not know, even an empty one.
+    given = {name: value for name, value in fields.items() if value is not None}
+    return _command(settings, f"{collection}/{command.action}", given)
 
 
 def _upload(

@@ -62,6 +62,10 @@ class _AnyLesson(Body):
     number: Count | None = Field(default=None, alias="id", description="If more than one waits.")
 
 
+class _Retry(Body):
+    number: Count | None = Field(default=None, alias="id", description="Without it, all of them.")
+
+
 class _Undo(Body):
     number: Count | None = Field(default=None, alias="id")
     name: str = Field(default="", alias="class", description="Only its photos of this class.")
@@ -114,7 +118,7 @@ ACTIONS = {
     "relabel": Action("lessons", _Relabel, "Move one lesson's photos to other classes"),
     "accept": Action("lessons", _AnyLesson, "Publish a lesson that is held back"),
     "discard": Action("lessons", _AnyLesson, "Drop a lesson that is held back, or that failed"),
-    "retry": Action("lessons", Body, "Try the lessons that failed again"),
+    "retry": Action("lessons", _Retry, "Try a lesson that failed again, or all of them"),
     "rename": Action("classes", _Into, "Give a class another name"),
     "merge": Action("classes", _Into, "Make two classes one"),
     "forget": Action("classes", _Forget, "Take a class out of the model"),
