@@ -56,8 +56,8 @@ def through_the_console(shop: Shop) -> Iterator[Row]:
             copies = [snapshot(photo.read_bytes(), shop.manifest.preprocessing) for photo in shown]
             waiting = traces(copies, home)
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(viewport={"width": 1080, "height": 760})
-            page.goto(trainer.url)
+            page = browser.new_page(viewport={"width": 1100, "height": 720})
+            page.goto(f"{trainer.url}/console/#inbox")
             with Home(home) as opened:
                 (first,) = opened.inbox.images([groups(home)[0].number]).values()
             name = shown[copies.index(first.image)].parent.name
@@ -71,7 +71,7 @@ def through_the_console(shop: Shop) -> Iterator[Row]:
             seconds = time.perf_counter() - started
             predictor, unseen = onceseen.Predictor(trainer.url), shop.photos(shop.test, [name])
             answers = [predictor.predict(photo) for photo in unseen]
-            _pictures_of_the_rest(page, unseen[0])
+            _pictures_of_the_rest(page)
             while rest := [each for group in groups(home) for each in group.sightings]:
                 url = f"{trainer.url}/v1/models/onceseen/inbox/dismiss"
                 httpx.post(url, json={"sightings": rest})
@@ -98,12 +98,14 @@ def _picture(page: Page, name: str) -> None:
         page.screenshot(path=Path(folder, f"console-{name}.jpg"), quality=80)
 
 
-def _pictures_of_the_rest(page: Page, photo: Path) -> None:
-    page.locator("#try-page [type=file]").set_input_files(photo)
-    page.wait_for_timeout(6000)
-    for name in ("Try", "Classes", "Versions"):
+def _pictures_of_the_rest(page: Page) -> None:
+    for name in ("Overview", "Classes", "Versions"):
         page.get_by_role("link", name=name, exact=True).click()
         _picture(page, name.lower())
+    page.set_viewport_size({"width": 360, "height": 720})
+    page.emulate_media(color_scheme="dark")
+    page.get_by_role("link", name="Overview").click()
+    _picture(page, "phone")
 
 
 def cost_of_capture(shop: Shop) -> Iterator[Row]:

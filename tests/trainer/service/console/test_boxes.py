@@ -1,5 +1,6 @@
 """Teaching and trying objects, in a real browser."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,15 @@ from onceseen_trainer.home.home import Home
 from tests.support.photos import counts
 from tests.support.processes import server
 from tests.support.scenes import THREE, tray
-from tests.trainer.service.console.browsing import NAME, click, console, files
+from tests.trainer.service.console.browsing import (
+    NAME,
+    PHONE,
+    check_pages,
+    click,
+    console,
+    files,
+    visit,
+)
 
 
 def on_screen(page, x, y):
@@ -40,7 +49,7 @@ def test_a_person_puts_the_models_boxes_right_by_mouse_touch_and_keyboard(browse
         server("train", "--home", trays, log=Path("log")) as trainer,
         console(browser, trainer, **tablet) as page,
     ):
-        page.get_by_role("link", name="Teach").click()
+        visit(page, "Teach")
         photos = {"a.jpg": tray(20, (*THREE, "purple"))[0], "b.jpg": tray(21, ("red",))[0]}
         page.locator("#scene-form [type=file]").set_input_files(files(photos))
         expect(page.get_by_role("button", name="Box: red")).to_have_count(2)
@@ -66,12 +75,21 @@ def test_a_person_puts_the_models_boxes_right_by_mouse_touch_and_keyboard(browse
         click(page, "Teach these photos")
         expect(page.locator("#summary")).to_contain_text("Version 3 · 5 classes")
 
-        page.get_by_role("link", name="Try").click()
+        visit(page, "Try")
         page.locator("#try-page [type=file]").set_input_files(files({"t.jpg": tray(900)[0]}))
         expect(page.get_by_role("list", name="Counts")).to_contain_text("2 × blue")
         expect(page.locator("#verdict .box", has_text="green")).to_have_count(2)
-        page.set_viewport_size({"width": 360, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.set_viewport_size(PHONE["viewport"])
+
+        visit(page, "Teach")
+        expect(page.locator(".receipt")).to_contain_text("2 learned in version 3")
+        page.locator("#scene-form [type=file]").set_input_files(files({"a.jpg": photos["a.jpg"]}))
+        click(page, "Add a box")
+        click(page, "Remove a.jpg")
+        expect(page.get_by_role("dialog")).to_contain_text("its boxes are lost")
+        click(page, "Cancel")
+        check_pages(page, ["Teach", "Try", "Classes", "Overview"])
+        expect(page.locator("#figures")).to_contain_text(re.compile(r"Not measured: .*purple"))
     taught = {"red": 25, "green": 21, "blue": 22, "purple": 1, NAME: 1}
     assert counts(onceseen.status(trays)) == taught
     with Home(trays) as home:

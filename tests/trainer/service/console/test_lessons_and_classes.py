@@ -11,9 +11,16 @@ from onceseen_trainer.service import operations
 from tests.support.photos import counts, seal, submit, teach
 from tests.support.processes import server
 from tests.support.sightings import BLUE, KNOWN, RED, lesson, swatch
-from tests.trainer.service.console.browsing import NAME, click, console, files
+from tests.trainer.service.console.browsing import (
+    NAME,
+    PHONE,
+    check_looks,
+    click,
+    console,
+    files,
+    visit,
+)
 
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
 BATCH = "<b>Monday & co"
 
 
@@ -27,7 +34,7 @@ def known(home, name):
 
 def fits(page):
     return page.evaluate("""[document.documentElement, ...document.querySelectorAll(
-        "nav, dialog, .scrolls")].every(node => node.scrollWidth <= node.clientWidth)""")
+        "nav, dialog, .table")].every(node => node.scrollWidth <= node.clientWidth)""")
 
 
 def test_a_lesson_is_swapped_and_undone_while_later_ones_stay(browser, home):
@@ -43,20 +50,20 @@ def test_a_lesson_is_swapped_and_undone_while_later_ones_stay(browser, home):
         page.on("request", lambda request: "/lessons?" in request.url and fetches.append(request))
         expect(page.locator("#summary")).to_contain_text("Version 3")
         assert not fetches
-        page.get_by_role("link", name="Lessons").click()
+        visit(page, "Lessons")
         titles = page.get_by_role("article").get_by_role("heading")
         expect(titles).to_have_text([f"Lesson {number}" for number in (later, wrong, first)])
         card = page.get_by_role("article", name=f"Lesson {wrong}")
         there = lessons(home)[1].learned_at.astimezone(timezone(timedelta(hours=5.5)))
         expect(card).to_contain_text(f"{there:%Y, %H:%M} · ")
         expect(card).to_contain_text(BATCH)
-        # Its test photos changed what accuracy is measured on.
-        expect(card).to_contain_text(re.compile(r"answers: \d+% after · measured"))
+        # Its eval photos changed what accuracy is measured on.
+        expect(card).to_contain_text(re.compile(r"Accuracy: \d+% after · measured"))
         newest = page.get_by_role("article").first
         expect(newest).to_contain_text(re.compile(r"\d+% before, \d+% after · measured"))
         expect(page.get_by_role("article").last).not_to_contain_text("before")
         taught = card.get_by_role("listitem")
-        expect(taught).to_have_text([f"{NAME} 6 photos", "Blue 7 photos and 2 test photos"])
+        expect(taught).to_have_text([f"{NAME} 6 photos", "Blue 7 photos and 2 eval photos"])
         for _ in range(2):
             page.wait_for_event("response", lambda response: "/status" in response.url)
         assert len(fetches) == 1
@@ -68,13 +75,13 @@ def test_a_lesson_is_swapped_and_undone_while_later_ones_stay(browser, home):
         submit(home, "undo", first, name="9")
         expect(page.get_by_role("article").last).to_contain_text("Show all 9 classes")
         page.keyboard.type(NAME + "\n")
-        expect(taught).to_have_text([f"{NAME} 7 photos and 2 test photos", "Blue 6 photos"])
+        expect(taught).to_have_text([f"{NAME} 7 photos and 2 eval photos", "Blue 6 photos"])
         expect(page.get_by_role("button", name=f"Relabel lesson {wrong}")).to_be_focused()
         assert onceseen.Predictor(home).predict(swatch(BLUE, 99)).label == "Blue"
 
         click(page, f"Undo lesson {wrong}")
         dialog.get_by_label("What to undo").select_option(NAME)
-        expect(dialog).to_contain_text(f"7 photos and 2 test photos of {NAME}.")
+        expect(dialog).to_contain_text(f"7 photos and 2 eval photos of {NAME}.")
         expect(dialog).to_contain_text("go back under Versions")
         click(dialog, "Undo")
         expect(taught).to_have_text(["Blue 6 photos"])
@@ -103,7 +110,7 @@ def test_a_lesson_that_cannot_be_undone_says_why(browser, tmp_path, settings, wh
         server("train", "--home", home, log=Path("log")) as trainer,
         console(browser, trainer) as page,
     ):
-        page.get_by_role("link", name="Lessons").click()
+        visit(page, "Lessons")
         expect(card := page.get_by_role("article")).to_contain_text(why)
         expect(card.get_by_role("button")).to_have_count(0)
         # Two photos of each are too few to measure with.
@@ -122,7 +129,7 @@ def test_a_thousand_lessons_and_classes_by_keyboard_on_a_phone(browser, home):
         # The first fetch fails, and a later poll makes up for it.
         page.route("**/lessons?*", lambda route: route.fulfill(json=answer))
         page.route("**/lessons?*", lambda route: route.abort(), times=1)
-        page.get_by_role("link", name="Lessons").tap()
+        page.get_by_role("link", name="Lessons", exact=True).tap()
         expect(cards := page.get_by_role("article")).to_have_count(30)
         expect(page.locator("#lessons-problem")).to_be_empty()
         page.get_by_role("button", name="Show older lessons").press("Enter")
@@ -155,7 +162,7 @@ def test_metadata_is_edited_and_tried_and_a_class_is_paused(browser, home):
         console(browser, trainer, **PHONE) as page,
     ):
         dialog, row = page.get_by_role("dialog"), page.locator("#class-table tbody tr")
-        page.get_by_role("link", name="Classes").tap()
+        page.get_by_role("link", name="Classes", exact=True).tap()
         page.get_by_label("Find a class").fill("onerror")
         expect(row).to_contain_text(f"ID {known(home, '7').id} · Also called {NAME}")
 
@@ -166,6 +173,7 @@ def test_metadata_is_edited_and_tried_and_a_class_is_paused(browser, home):
         page.keyboard.press("Tab")
         page.keyboard.type(NAME + "\n")
         expect(dialog).to_contain_text("'sku' is there twice")
+        check_looks(page)
         dialog.get_by_label("Key", exact=True).last.fill("<i>")
         submit(home, "set", name="7", pairs={"aisle": "2"})
         expect(row).to_contain_text("aisle: 2")
@@ -173,13 +181,13 @@ def test_metadata_is_edited_and_tried_and_a_class_is_paused(browser, home):
         expect(row).to_contain_text(f"<i>: {NAME}")
         metadata = {"sku": "4011", "note": "two\nlines", "aisle": "2", "<i>": NAME}
         assert known(home, "7").metadata == metadata
-        assert fits(page)
+        check_looks(page)
 
-        page.get_by_role("link", name="Try").tap()
+        page.get_by_role("link", name="Try", exact=True).tap()
         page.locator("#try-page [type=file]").set_input_files(files({"7.png": swatch(KNOWN[7], 1)}))
         expect(page.locator("#verdict").get_by_label("Metadata")).to_contain_text(f"<i>: {NAME}")
 
-        page.get_by_role("link", name="Classes").tap()
+        page.get_by_role("link", name="Classes", exact=True).tap()
         click(page, "Pause 7")
         click(dialog, "Pause")
         expect(row).to_contain_text("Paused")

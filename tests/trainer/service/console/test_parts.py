@@ -10,17 +10,28 @@ from tests.support.parts import plate, plates
 from tests.support.photos import counts, teach
 from tests.support.processes import server, wait_until
 from tests.support.sightings import send_sightings
-from tests.trainer.service.console.browsing import NAME, click, console, files
+from tests.trainer.service.console.browsing import (
+    NAME,
+    PHONE,
+    check_looks,
+    check_pages,
+    click,
+    console,
+    files,
+    visit,
+)
 
 
 def test_a_heat_map_lies_over_the_photo_and_one_click_is_one_lesson(browser, station):
     teach(station, plates("a", [50], "rust", NAME))
     with (
         server("train", "--home", station, log=Path("log"), unknowns="unknowns") as trainer,
-        console(browser, trainer) as page,
+        console(browser, trainer, **PHONE) as page,
     ):
         send_sightings("unknowns", [plate(60, mark)[0] for mark in ("rust", None)])
-        cards = page.locator("#groups form")
+        visit(page, "Inbox")
+        expect(cards := page.locator("#groups form")).to_have_count(2)
+        check_looks(page)
         for left, label in {2: NAME, 1: "good"}.items():
             expect(cards).to_have_count(left)
             click(cards.first, f"This is {label}")
@@ -28,7 +39,7 @@ def test_a_heat_map_lies_over_the_photo_and_one_click_is_one_lesson(browser, sta
         wait_until(lambda: counts(onceseen.status(station)) == {"good": 25, NAME: 2})
         assert len(onceseen.lessons(station)) == 4
 
-        page.get_by_role("link", name="Try").click()
+        visit(page, "Try")
         long = plate(900, "rust", size=(224, 700))[0]
         page.locator("#try-page [type=file]").set_input_files(files({"a.jpg": long}))
         expect(page.locator("#verdict h2")).to_have_text(f"Flawed: {NAME}")
@@ -39,3 +50,10 @@ def test_a_heat_map_lies_over_the_photo_and_one_click_is_one_lesson(browser, sta
             [*each.bounding_box().values()] for each in page.locator("#verdict img").all()
         )
         np.testing.assert_allclose(heat, photo, atol=1)
+        check_pages(page, ["Try", "Overview", "Versions"])
+
+        # Before it had a flawed part to try, every one of its verdicts was right.
+        expect(page.get_by_role("row").last).to_contain_text("not measured")
+        expect(page.get_by_role("img", name="Missed flaws").locator("circle")).to_have_count(3)
+        visit(page, "Lessons")
+        expect(page.get_by_role("article").last).to_contain_text("Missed flaws: not measured")

@@ -1,56 +1,82 @@
 // The classes, how each is doing, and changing them.
 
-import { ask, attempt, button, byId, emptyState, h, inOrder, metadataList, named, percent, redraw, table } from "./dom.js";
+import { ask, attempt, button, byId, cell, counted, emptyState, h, inOrder, link, metadataList, named, redraw, startTeaching, table } from "./dom.js";
+import { asMeasured, figure, FLATTERS, flatters, probeOf } from "./figures.js";
+import { teachMoreOf } from "./teach.js";
 import { tell } from "./trainer.js";
 
 const MOST_ROWS = 300;
-const FLATTERS = "For true figures, add photos from another day under Teach, only to test with.";
-const MEASURED_ON = {
-  eval: "Measured on test photos, which the model never learns from.",
-  held_out: `Measured on some of the photos that taught it, which flatters. ${FLATTERS}`,
-  mixed: "Figures with a * are measured on photos that taught it, which flatters.",
+const MEANINGS = {
+  classes: "Accuracy is the share of a class's photos that get the right answer.",
+  objects: "Finding (mAP50) falls with each missed object and each false find. It takes eval photos to measure.",
+  flaws: "An answer is right if it passes a good part or flags a flawed one.",
 };
-const OF_NAMING = "Until then, a figure is of naming what is in a box, and not of finding it.";
-const OF_FINDING = "A figure is an average precision, which both misses and false finds lower.";
 let latest;
+
+function columns(task) {
+  const isBoxed = task === "objects";
+  return {
+    name: "Class", images: isBoxed ? "Boxes" : "Photos", accuracy: isBoxed ? "Finding (mAP50)" : "Accuracy", forgetting: "Forgetting",
+  };
+}
+
+// What was not measured comes last either way, since it is neither the best nor the worst.
+function comparing(key, direction) {
+  const sign = direction === "ascending" ? 1 : -1;
+  return (a, b) => (a[key] == null) - (b[key] == null)
+    || sign * (key === "name" ? inOrder(a.name, b.name) : a[key] - b[key]) || inOrder(a.name, b.name);
+}
 
 export function drawClasses(now) {
   latest = now;
   const wanted = byId("find").value.trim().toLowerCase();
+  const [key, direction] = byId("order").value.split(" ");
   const shown = now.classes
     .filter(({ name, id, aliases, metadata }) =>
       [name, ...aliases, ...Object.values(metadata)].some((text) => text.toLowerCase().includes(wanted)) || id === wanted)
-    .sort((a, b) => b.needs_photos - a.needs_photos || inOrder(a.name, b.name));
-  const isBoxed = now.task === "objects";
-  byId("measured-on").textContent = (MEASURED_ON[now.probe] ?? `Not measured yet. ${FLATTERS}`)
-    + (isBoxed ? ` ${now.map50 == null ? OF_NAMING : OF_FINDING}` : "")
-    + (now.products.length ? [" A verdict is right if it passes a good part or flags a flawed one.", ...now.cautions].join(" ") : "");
-  redraw(byId("class-table"), shown, () => shown.length
+    .map((known) => asMeasured(known, now))
+    .sort(comparing(key, direction));
+  const isFlattered = shown.some((known) => known.accuracy != null && flatters(known));
+  const lead = MEANINGS[now.task] + (isFlattered ? ` ${FLATTERS}` : "");
+  redraw(byId("measured-on"), lead, () => lead);
+  byId("class-tools").hidden = !now.classes.length;
+  const headings = Object.entries(columns(now.task)).map(([own, text]) => heading(own, text, own === key && direction));
+  redraw(byId("class-table"), [shown, key, direction, !wanted], () => shown.length
     ? [
-      table(["Class", isBoxed ? "Boxes" : "Photos", "Right", "Below its best", "Mistaken for", "Change"],
-        shown.slice(0, MOST_ROWS).map((known) => row(known, now.probe, isBoxed))),
+      table([...headings, "Mistaken for", "Change"], shown.slice(0, MOST_ROWS).map((known) => row(known, now.task))),
       shown.length > MOST_ROWS && h("p", { class: "quiet" }, `The first ${MOST_ROWS}. Search for the others.`),
     ]
-    : emptyState("No classes", wanted ? "None has that in its name, its aliases or its metadata." : "Start under Teach."));
+    : wanted ? emptyState("No classes", "None has that in its name, its aliases or its metadata.")
+      : emptyState("No classes yet", "Each thing that you teach becomes one.", startTeaching()));
 }
 
-function row(known, probe, isBoxed) {
+// The list of orders has each column's worst first, and a second click turns it round.
+function heading(key, text, direction) {
+  return h("th", { scope: "col", "aria-sort": direction }, button(text, () => {
+    const orders = [...byId("order").options].map(({ value }) => value).filter((value) => value.startsWith(key));
+    byId("order").value = orders.find((value) => value !== byId("order").value);
+    drawClasses(latest);
+  }, { class: "sort", "data-place": `sort by ${key}` }));
+}
+
+function row(known, task) {
   const mistakes = Object.entries(known.mistaken_for).sort((a, b) => b[1] - a[1]).slice(0, 2);
   const action = (verb, act, place = verb) => button(verb, (event) => attempt(event.currentTarget, () => act(known.name, known)),
     { class: "plain", "aria-label": `${verb} ${known.name}`, "data-place": `${place} ${known.id}` });
+  const names = columns(task);
   return h("tr", { class: known.paused && "paused" },
-    h("th", { scope: "row" }, named(known.name),
+    h("th", { scope: "row" }, named(known.name), " ",
       known.paused && h("span", { class: "badge off" }, "Paused"),
-      known.needs_photos && h("a", {
-        class: "badge", href: "#teach", onclick: () => (byId("teach-name").value = known.name),
-      }, "Needs more photos"),
+      known.needs_photos && link("Needs more photos", "teach", {
+        class: "badge", "data-place": `teach ${known.id}`, onclick: () => teachMoreOf(known.name),
+      }),
       h("div", { class: "quiet" }, `ID ${known.id}`,
         known.aliases.map((alias, place) => [place ? ", " : " · Also called ", named(alias)])),
       metadataList(known.metadata)),
-    h("td", { "data-heading": isBoxed ? "Boxes" : "Photos" }, known.images.toLocaleString()),
-    h("td", { "data-heading": "Right" }, percent(known.accuracy), probe === "mixed" && known.probe === "held_out" && "*"),
-    h("td", { "data-heading": "Below its best" }, percent(known.forgetting && Math.max(known.forgetting, 0))),
-    h("td", { "data-heading": "Mistaken for" }, mistakes.map(([name, times]) => h("div", {}, named(name), h("span", { class: "quiet" }, ` ×${times}`)))),
+    cell(names.images, known.images.toLocaleString()),
+    cell(names.accuracy, figure(known.accuracy), known.accuracy != null && h("div", { class: "quiet basis" }, `on ${probeOf(known, task)}`)),
+    cell(names.forgetting, figure(known.forgetting)),
+    cell("Mistaken for", mistakes.map(([name, times]) => h("div", {}, named(name), h("span", { class: "quiet" }, `\u00a0×${times}`)))),
     h("td", { class: "actions" },
       h("div", {}, action("Metadata", editMetadata), known.paused ? action("Resume", resume, "Pause") : action("Pause", pause)),
       h("div", {}, action("Rename", rename), action("Merge", merge), action("Forget", forget))));
@@ -118,16 +144,30 @@ function rename(name) {
 
 function merge(name) {
   const [input, label] = field("The class that it is the same as", { list: "known" });
-  ask(["Merge ", named(name)], [label, h("p", { class: "quiet" }, "The two become one, under that name.")],
+  ask(["Merge ", named(name)], [label, h("p", { class: "quiet" }, "The two become one, under that name. To part them again, go back under Versions.")],
     "Merge", () => tell("classes/merge", { class: name, to: input.value }));
 }
 
-function forget(name) {
-  const purge = h("input", { type: "checkbox" });
+function forget(name, { images }) {
+  const taught = counted(images, latest.task === "objects" ? "box" : "photo");
+  const send = (purge) => tell("classes/forget", { class: name, purge });
+  const wayBack = h("p", { role: "status" });
+  const purge = h("input", { type: "checkbox", onchange: describe });
+  function describe() {
+    wayBack.textContent = purge.checked ? "You will not be able to go back." : "You can go back under Versions.";
+  }
+  const confirmPurge = () => ask(["Delete ", named(name), " for good?"], [
+    h("p", {}, "This cannot be undone. You lose:"),
+    h("ul", {},
+      h("li", {}, `All that its ${taught} taught.`),
+      h("li", {}, "Every version that has learned it, even a kept or stable one. You cannot go back to those for any other reason either.")),
+    h("p", {}, "The other classes go on in a new version."),
+  ], "Delete for good", () => send(true), true);
+  describe();
   ask(["Forget ", named(name), "?"], [
-    h("p", {}, "The cameras will no longer know it. You can go back under Versions."),
-    h("label", { class: "choice" }, purge, "Also delete the versions that know it. There is no going back from that."),
-  ], "Forget", () => tell("classes/forget", { class: name, purge: purge.checked }), true);
+    h("p", {}, `The cameras will no longer know it. It was taught from ${taught}.`), wayBack,
+    h("label", { class: "choice" }, purge, "Also delete the versions that know it."),
+  ], "Forget", () => purge.checked ? confirmPurge : send(false), true);
 }
 
-byId("find").addEventListener("input", () => drawClasses(latest));
+for (const id of ["find", "order"]) byId(id).addEventListener("input", () => drawClasses(latest));

@@ -1,7 +1,6 @@
 // Building the page. Text only ever becomes a text node, so no name can be taken for markup.
 
 export const byId = (id) => document.getElementById(id);
-export const percent = (ratio) => (ratio == null ? "–" : `${Math.round(100 * ratio) + 0}%`);
 export const named = (name) => h("bdi", {}, name);
 export const inOrder = new Intl.Collator([], { numeric: true }).compare;
 export const when = (time) =>
@@ -9,6 +8,13 @@ export const when = (time) =>
 
 export function counted(number, noun) {
   return `${number.toLocaleString()} ${noun}${number === 1 ? "" : /[sx]$/.test(noun) ? "es" : "s"}`;
+}
+
+// The first few names, each kept apart from the text around it, whichever way its script runs.
+export function listed(names, most = 3) {
+  const shown = names.slice(0, most).map((name) => `\u2068${name}\u2069`);
+  if (names.length > most) shown.push(`${(names.length - most).toLocaleString()} more`);
+  return new Intl.ListFormat("en-GB").format(shown);
 }
 
 export function h(tag, attributes, ...children) {
@@ -27,14 +33,24 @@ export function button(text, onclick, attributes = {}) {
   return h("button", { type: "button", onclick, ...attributes }, text);
 }
 
-export function table(headings, rows) {
-  const head = h("tr", {}, headings.map((text) => h("th", { scope: "col" }, text)));
-  return h("div", { class: "card scrolls" }, h("table", {}, h("thead", {}, head), h("tbody", {}, rows)));
+export function link(text, page, attributes = {}) {
+  return h("a", { href: `#${page}`, "data-place": text, ...attributes }, text);
 }
 
-export function emptyState(title, text) {
-  return h("div", { class: "card empty" }, h("h2", {}, title), h("p", { class: "quiet" }, text));
+// A heading is its text, or a whole cell.
+export function table(headings, rows) {
+  const head = h("tr", {}, headings.map((each) => each instanceof Node ? each : h("th", { scope: "col" }, each)));
+  return h("div", { class: "card table" }, h("table", {}, h("thead", {}, head), h("tbody", {}, rows)));
 }
+
+// On a narrow screen it shows its own heading.
+export const cell = (heading, ...children) => h("td", { "data-heading": heading }, children);
+
+export function emptyState(title, text, ...rest) {
+  return h("div", { class: "card empty" }, h("h2", {}, title), h("p", { class: "quiet" }, text), rest);
+}
+
+export const startTeaching = () => link("Start teaching", "teach", { class: "button primary" });
 
 export function metadataList(metadata) {
   const pairs = Object.entries(metadata);
@@ -42,22 +58,12 @@ export function metadataList(metadata) {
     pairs.map(([key, value]) => h("li", {}, h("span", { class: "quiet" }, named(key), ": "), named(value))));
 }
 
-// What marks a control from one drawing to the next. One whose label changes has a data-place.
-const placeOf = (node) => node.dataset.place ?? node.ariaLabel;
-
-function focusOn(place, parent) {
-  if (!place) return;
-  [...parent.querySelectorAll("button, [tabindex]")].find((node) => placeOf(node) === place)?.focus({ preventScroll: true });
-}
-
-// Draws only when the facts have changed, and gives the keyboard its place back.
+// Draws only when the facts have changed.
 export function redraw(parent, facts, draw) {
   const key = JSON.stringify(facts);
   if (parent.drawn === key) return;
-  const focused = parent.contains(document.activeElement) && placeOf(document.activeElement);
   parent.drawn = key;
   parent.replaceChildren(...[draw()].flat().filter(Boolean));
-  focusOn(focused, parent);
 }
 
 let hiding;
@@ -67,24 +73,24 @@ export function toast(text, isBad = false) {
   hiding = setTimeout(() => byId("toast").replaceChildren(), isBad ? 12000 : 6000);
 }
 
-// Stays open until `act` succeeds, so that a refused name can be mended.
+// Stays open until `act` succeeds, so that a refused name can be mended. `act` may give a function
+// that asks the next question.
 export function ask(title, body, verb, act, isGrave = false) {
+  if (document.querySelector("dialog[open]")) return;
   const problem = h("p", { class: "bad", role: "alert" });
+  // The second half of a double click was meant for whatever opened the dialog.
+  const once = (event) => event.detail > 1 && event.preventDefault();
   const form = h("form", {}, h("h2", { id: "question" }, title), body, problem,
     h("div", { class: "row end" },
       button("Cancel", () => dialog.close()),
-      h("button", { class: isGrave ? "grave" : "primary" }, verb)));
-  const opener = document.activeElement;
-  const dialog = h("dialog", {
-    "aria-labelledby": "question",
-    onclose() {
-      dialog.remove();
-      // A new version may have redrawn the page behind it.
-      if (!opener.isConnected) focusOn(placeOf(opener), document);
-    },
-  }, form);
-  onSubmit(form, () => act().then(() => dialog.close()), (message) => problem.replaceChildren(message));
-  if (document.querySelector("dialog")) return;
+      h("button", { class: isGrave ? "grave" : "primary", onclick: once }, verb)));
+  const dialog = h("dialog", { "aria-labelledby": "question", onclose: () => dialog.remove() }, form);
+  onSubmit(form, async () => {
+    const next = await act();
+    dialog.close();
+    dialog.remove();
+    next?.();
+  }, (message) => problem.replaceChildren(message));
   document.body.append(dialog);
   dialog.showModal();
 }

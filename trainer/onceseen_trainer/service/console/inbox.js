@@ -1,6 +1,6 @@
 // The groups of photos that the cameras did not know.
 
-import { ask, attempt, button, byId, counted, emptyState, h, inOrder, named, onSubmit, when } from "./dom.js";
+import { ask, attempt, button, byId, counted, emptyState, h, inOrder, named, onSubmit, toast, when } from "./dom.js";
 import { request, tell } from "./trainer.js";
 
 let cards = [];
@@ -54,18 +54,19 @@ export function drawInbox(now) {
   if (!cards.length) {
     list.append(now.isInboxClosed ? emptyState("The inbox is closed", "It shows photos, so it needs a token that may teach.") : emptyState("Nothing to name", now.captures
       ? `When a camera ${verdicts.length ? "flags a part" : "meets something that it was never taught"}, the photos gather here.`
-      : "Capture is off. To switch it on, start the trainer and the cameras with --unknowns."));
+      : "The cameras do not send their photos here. Whoever set them up can start them and the trainer with --unknowns."));
   }
 }
 
 const keyOf = (group) => JSON.stringify([group.number > 0, group.sightings, group.nearest, group.suggestion, verdicts]);
 
 function cardFor(group) {
-  // A part that is alone on its card needs no ticking.
-  const isGroup = group.number > 0 || (verdicts.length > 0 && group.sightings.length === 1);
+  // A photo that is alone on its card needs no ticking.
+  const isAlone = group.sightings.length === 1;
+  const isGroup = group.number > 0 || isAlone;
   const suggestion = group.suggestion ?? "";
   const boxes = group.sightings.map((id, place) => h("input", {
-    type: "checkbox", value: id, checked: isGroup, tabindex: place ? -1 : 0,
+    type: "checkbox", value: id, checked: isGroup, tabindex: place ? -1 : 0, hidden: isAlone,
     "aria-label": `Photo ${place + 1} of ${group.sightings.length}`,
   }));
   const images = group.sightings.map((id) => h("img", { "data-id": id, alt: "" }));
@@ -79,7 +80,7 @@ function cardFor(group) {
     const on = !ticked().length;
     for (const box of boxes) box.checked = on;
     describe();
-  }, { class: "plain" });
+  }, { class: "plain", hidden: isAlone });
 
   function describe() {
     const photos = counted(ticked().length, "photo");
@@ -95,36 +96,41 @@ function cardFor(group) {
     cards = cards.filter((each) => each !== card);
   }
 
-  const dismiss = button("Dismiss", () => ask(
-    `Dismiss ${counted(ticked().length, "photo")}?`,
-    h("p", {}, "They are deleted, and the model learns nothing from them."),
-    "Delete", () => decide(null), true));
+  const dismiss = button("Dismiss", () => ticked().length
+    ? ask(`Dismiss ${counted(ticked().length, "photo")}?`,
+      h("p", {}, "What you dismiss is deleted for good, and the model learns nothing from it."),
+      "Delete", () => decide(null), true)
+    : toast("Tick the photos to dismiss first.", true));
   const suggest = (label) => button(named(label), () => {
     name.value = label;
     name.focus();
     describe();
   }, { class: "chip" });
-  const verdict = (label, place) => button([boxes.length > 1 ? "These are " : "This is ", named(label)],
-    () => attempt(node, () => decide(label)), { class: place ? false : "primary" });
+  // None stands out, since passing a flawed part as good by habit would blind the model to it.
+  const verdict = (label) => button([boxes.length > 1 ? "These are " : "This is ", named(label)],
+    () => attempt(node, () => decide(label)));
   const kind = suggestion ? ` now taken for ${suggestion}` : group.number ? " that look alike" : isGroup ? "" : " in no group";
   const title = counted(boxes.length, "photo") + kind;
-  const node = h("form", { class: verdicts.length ? "card group parts" : "card group", oninput: describe, "aria-label": title },
+  const node = h("form", {
+    class: verdicts.length ? "card group parts" : "card group", oninput: describe,
+    "aria-label": `${title}, from number ${group.sightings[0]}`,
+  },
     h("div", { class: "row" },
       h("h2", {}, title),
       h("span", { class: "quiet grows" }, `Last seen ${when(group.last_seen_at)}`,
         group.sources.length > 0 && [" by ", named(group.sources.slice(0, 3).join(", "))]),
       all),
-    h("ul", { class: "photos", onkeydown: (event) => moveAmong(boxes, event) },
-      boxes.map((box, place) => h("li", {}, h("label", {}, images[place], box)))),
-    (boxes.length > 1 || !verdicts.length) && h("p", { class: "quiet row" }, isGroup
-      ? ["Untick any that do not belong.", !verdicts.length && [" Most like:", group.nearest.map(suggest)]]
+    h("ul", { class: "photos", tabindex: isAlone && 0, "aria-label": "Photos", onkeydown: (event) => moveAmong(boxes, event) },
+      boxes.map((box, place) => h("li", {}, h(isAlone ? "div" : "label", {}, images[place], box)))),
+    h("p", { class: "quiet row" }, isGroup
+      ? [!isAlone && "Untick any that do not belong.", !verdicts.length && group.nearest.length > 0 && [" Most like:", group.nearest.map(suggest)]]
       : "Tick those that show one thing."),
     verdicts.length > 0 && h("p", { class: "row" }, verdicts.map(verdict)),
     h("div", { class: "row" }, name, teach, dismiss));
   const card = {
     node, key: keyOf(group), ids: group.sightings,
     isInUse: () => name.value !== suggestion || ticked().length !== (isGroup ? boxes.length : 0)
-      || node.contains(document.activeElement) || document.querySelector("dialog"),
+      || node.querySelector(":focus") || document.querySelector("dialog"),
     remove() {
       for (const image of images) loader.unobserve(image);
       node.remove();

@@ -1,36 +1,53 @@
 // Sending photos as one lesson.
 
-import { counted } from "./dom.js";
-import { json, tell } from "./trainer.js";
+import { byId } from "./dom.js";
+import { Receipt } from "./receipt.js";
+import { changed, json } from "./trainer.js";
 
 const NOT_USABLE = [400, 409, 413];
+const RECEIPTS_SHOWN = 10;
 
 // It outlasts a failure, so that another try finishes the same lesson.
 export class OpenLesson {
   name = null;
-  count = 0;
 
-  // Gives the reason why the photo was left out, if it was.
+  async open(title) {
+    this.receipt = new Receipt(title, await json("status"));
+    this.name = `${[...title].slice(0, 30).join("").trim()} at ${new Date().toTimeString().slice(0, 8)}`;
+    byId("receipts").prepend(this.receipt.node);
+    byId("receipts").children[RECEIPTS_SHOWN]?.remove();
+  }
+
+  // Says whether the trainer took the photo.
   async add(file, about, title) {
-    this.name ??= `${[...title].slice(0, 12).join("")}-${Date.now().toString(36)}`;
+    if (!this.name) await this.open(title);
+    const own = { ...about, source: this.receipt.sourceFor(file) };
+    const answer = await this.send(file, own);
+    this.receipt.add(file, own, answer);
+    return !answer.reason;
+  }
+
+  async send(file, about) {
     try {
       // A dropped folder, or a file that has moved, cannot be read.
       await file.slice(0, 1).arrayBuffer();
-      const query = new URLSearchParams({ ...about, lesson: this.name, source: file.name ?? "" });
-      if ((await json(`examples?${query}`, file)).repeated) return "it was already used, and a photo counts once";
-      this.count++;
+      return await json(`examples?${new URLSearchParams({ ...about, lesson: this.name })}`, file);
     } catch (error) {
-      if (error instanceof DOMException) return "it cannot be read. For a folder, drop its photos";
+      if (error instanceof DOMException) return { reason: "it cannot be read. For a folder, drop its photos" };
       if (!NOT_USABLE.includes(error.status)) throw error;
-      return error.message.replace(". To move it, give correct=true", "");
+      return { reason: error.message.replace(". To move it, give correct=true", "").replace(/\.$/, "") };
     }
   }
 
-  // Gives the number of its photos.
+  // Says whether the trainer took any photo.
   async close() {
-    const { name, count } = this;
-    if (count) await tell("lessons", { name }, `The trainer has ${counted(count, "photo")}.`);
-    Object.assign(this, { name: null, count: 0 });
-    return count;
+    if (!this.name) return false;
+    const hasPhotos = this.receipt.photos.some((photo) => photo.id);
+    if (hasPhotos) await json("lessons", { name: this.name });
+    this.name = null;
+    this.receipt.close();
+    this.receipt.node.scrollIntoView({ block: "nearest" });
+    changed();
+    return hasPhotos;
   }
 }

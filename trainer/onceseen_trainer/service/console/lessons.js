@@ -1,14 +1,15 @@
 // What the model is made of, and taking a mistake out of it.
 
-import { ask, button, byId, counted, emptyState, h, inOrder, named, percent, redraw, when } from "./dom.js";
+import { ask, button, byId, counted, emptyState, h, inOrder, link, named, redraw, startTeaching, when } from "./dom.js";
+import { figuresOf, percent } from "./figures.js";
 import { items, tell } from "./trainer.js";
 
 const [LESSONS_AT_A_TIME, CLASSES_AT_FIRST, MOST_FIELDS] = [30, 8, 100];
 const SOURCES = new Map([["local", "Taught here"], ["inbox", "From the inbox"], ["unknown", "From a stream"]]);
 const MEASURED_ON = {
-  eval: "on test photos",
-  held_out: "on some of the photos that taught it, which flatters",
-  mixed: "partly on photos that taught it, which flatters",
+  eval: "on eval photos",
+  held_out: "on held-out photos, which flatters",
+  mixed: "partly on held-out photos, which flatters",
 };
 const GO_BACK = "You can go back under Versions.";
 const opened = new Set();
@@ -27,7 +28,7 @@ export async function loadLessons(now) {
   const hasFailed = answer instanceof Error;
   redraw(byId("lessons-problem"), answer.message ?? "", () => answer.message);
   if (hasFailed) asked = null;
-  else latest = { subtracts: now.subtracts, undo_days: now.undo_days, version: now.version, lessons: answer.reverse() };
+  else latest = { subtracts: now.subtracts, undo_days: now.undo_days, version: now.version, lessons: answer.reverse().map((lesson) => withEffect(lesson, now)) };
   draw();
 }
 
@@ -42,10 +43,12 @@ function draw() {
     [`Lesson ${lesson.id}`, lesson.name, source(lesson), ...labels(lesson)].some((text) => matches(text, wanted)));
   const shown = found.slice(0, room);
   byId("lesson-count").textContent = found.length > room ? `The newest ${room} of ${found.length.toLocaleString()}` : "";
+  byId("find-lesson").hidden = !lessons.length;
   byId("older").hidden = found.length <= room;
   redraw(byId("lesson-list"), [shown, rules, wanted, [...opened]], () => shown.length
     ? shown.map((lesson) => card(lesson, wanted))
-    : emptyState("No lessons", wanted ? "None has that in its name, its source or its classes." : "Start under Teach."));
+    : wanted ? emptyState("No lessons", "None has that in its name, its source or its classes.")
+      : emptyState("No lessons yet", "Photos that you teach together make one.", startTeaching()));
 }
 
 const source = ({ source, author, site }) => [
@@ -60,7 +63,7 @@ function photos(lesson, label) {
   const [taught, tested] = [lesson.classes, lesson.eval_images].map((counts) => label
     ? (Object.hasOwn(counts, label) ? counts[label] : 0)
     : Object.values(counts).reduce((sum, count) => sum + count, 0));
-  return [taught && counted(taught, thing), tested && counted(tested, `test ${thing}`)].filter(Boolean).join(" and ");
+  return [taught && counted(taught, thing), tested && counted(tested, `eval ${thing}`)].filter(Boolean).join(" and ");
 }
 
 function card(lesson, wanted) {
@@ -72,7 +75,7 @@ function card(lesson, wanted) {
       lesson.undoable && [action("Relabel", relabel), action("Undo", undo)]),
     h("p", { class: "quiet" }, when(lesson.learned_at), " · ", named(source(lesson)), " · ", named(lesson.name)),
     classList(lesson, wanted),
-    effect(lesson),
+    lesson.effect && h("p", {}, lesson.effect, h("span", { class: "quiet" }, ` · measured ${MEASURED_ON[lesson.probe]}`)),
     lesson.warnings.map((text) => h("p", {}, h("span", { class: "badge" }, "Check"), ` ${text}.`)),
     !lesson.undoable && h("p", { class: "quiet" }, whyFixed()));
 }
@@ -95,10 +98,15 @@ function classList(lesson, wanted) {
   ];
 }
 
-function effect({ accuracy, accuracy_before: before, probe }) {
-  const figures = [before != null && `${percent(before)} before`, accuracy != null && `${percent(accuracy)} after`];
-  return figures.some(Boolean) && h("p", {}, `Right answers: ${figures.filter(Boolean).join(", ")}`,
-    accuracy != null && probe && h("span", { class: "quiet" }, ` · measured ${MEASURED_ON[probe]}`));
+// A lesson has one figure, and only its version tells what that is of. The oldest are not at hand.
+function withEffect(lesson, { history, task }) {
+  const after = history.find(({ version }) => version === lesson.version);
+  if (lesson.accuracy == null || (!after && task !== "classes")) return lesson;
+  const figures = after ? figuresOf(after, after.classes, task) : [{ name: "Accuracy", value: lesson.accuracy }];
+  if (task === "flaws") return { ...lesson, effect: figures.map(({ name, value }) => `${name}: ${percent(value)}`).join(" · ") };
+  const [{ name, value }] = figures;
+  const earlier = lesson.accuracy_before != null ? `${percent(lesson.accuracy_before)} before, ` : "";
+  return { ...lesson, effect: value != null && `${name}: ${earlier}${percent(value)} after` };
 }
 
 function whyFixed() {
@@ -107,7 +115,7 @@ function whyFixed() {
       : `it has been folded into the model's base. That happens after ${counted(latest.undo_days, "day")}`
         + " (undo_days), or sooner if the lessons take too much room";
   return [`It cannot be undone or relabelled: ${why}. `,
-    !latest.subtracts && ["Go back to before it under ", h("a", { href: "#versions" }, "Versions"), ", and teach the rest again."]];
+    !latest.subtracts && ["Go back to before it under ", link("Versions", "versions"), ", and teach the rest again."]];
 }
 
 // A lesson is folded without a new version, and a refusal may be the first sign of it.

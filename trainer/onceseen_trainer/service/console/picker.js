@@ -2,6 +2,7 @@
 
 import { attempt, button, h } from "./dom.js";
 
+let taken = 0;
 const stoppers = [];
 export const stopCameras = () => stoppers.forEach((stop) => stop());
 
@@ -18,15 +19,19 @@ export function picker(onPhoto, multiple) {
   const shutter = button("Take a photo", () => {
     const canvas = h("canvas", { width: video.videoWidth, height: video.videoHeight });
     canvas.getContext("2d").drawImage(video, 0, 0);
-    canvas.toBlob((blob) => onPhoto(new File([blob], "camera.jpg")), "image/jpeg", 0.95);
+    canvas.toBlob((blob) => onPhoto(new File([blob], `camera-${++taken}.jpg`)), "image/jpeg", 0.95);
   }, { class: "primary" });
   const camera = h("div", { class: "camera", hidden: true },
-    video, h("div", { class: "row" }, shutter, button("Close the camera", stop)));
+    video, h("div", { class: "row" }, shutter, button("Close the camera", () => {
+      stop();
+      opener.focus();
+    })));
+  const opener = button("Use the camera", () => attempt(choices, start));
   const choices = h("div", {},
-    h("p", {}, multiple ? "Drop photos here" : "Drop a photo here"),
+    h("p", { class: "by-mouse" }, multiple ? "Drop photos here" : "Drop a photo here"),
     h("div", { class: "row" },
       button(multiple ? "Choose photos" : "Choose a photo", () => input.click()),
-      button("Use the camera", () => attempt(choices, start))));
+      opener));
 
   async function start() {
     if (!navigator.mediaDevices) {
@@ -61,8 +66,8 @@ export function picker(onPhoto, multiple) {
   return zone;
 }
 
-export function preview(file) {
+export function preview(file, alt = file.name) {
   const done = () => URL.revokeObjectURL(image.src);
-  const image = h("img", { src: URL.createObjectURL(file), alt: file.name, onload: done, onerror: done });
+  const image = h("img", { src: URL.createObjectURL(file), alt, onload: done, onerror: done });
   return image;
 }

@@ -1,7 +1,7 @@
 // Teaching objects: the model boxes each photo, and a person puts that right.
 
 import { boxEditor } from "./boxes.js";
-import { button, byId, counted, h, named, onSubmit } from "./dom.js";
+import { ask, button, byId, h, named, onSubmit } from "./dom.js";
 import { OpenLesson } from "./lesson.js";
 import { picker, preview } from "./picker.js";
 import { json, labelFor } from "./trainer.js";
@@ -16,8 +16,8 @@ const lesson = new OpenLesson();
 function stage(file) {
   const photo = { file };
   photo.item = h("li", {},
-    button(preview(file), () => open(photo), { class: "thumbnail", "aria-label": `Box ${file.name}` }),
-    button("×", () => unstage(photo), { class: "remove", "aria-label": `Remove ${file.name}` }));
+    button(preview(file, ""), () => open(photo), { class: "thumbnail", "aria-label": `Box ${file.name}` }),
+    button("×", () => remove(photo), { class: "remove", "aria-label": `Remove ${file.name}` }));
   photos.push(photo);
   byId("scenes").append(photo.item);
   if (!current) open(photo);
@@ -27,6 +27,12 @@ function unstage(photo) {
   photos.splice(photos.indexOf(photo), 1);
   photo.item.remove();
   if (photo === current) open(photos[0] ?? null);
+}
+
+function remove(photo) {
+  if (JSON.stringify(photo.objects) === photo.proposed) return unstage(photo);
+  ask(["Remove ", named(photo.file.name), "?"], h("p", {}, "The changes that you made to its boxes are lost."),
+    "Remove", () => unstage(photo), true);
 }
 
 async function modelsBoxes(file) {
@@ -59,6 +65,7 @@ async function open(photo) {
     });
     if (photo !== current) return;
     photo.objects = objects;
+    photo.proposed ??= JSON.stringify(objects);
     photo.item.classList.add("seen");
     editor = boxEditor(image, objects, onChoose);
     byId("editor").replaceChildren(editor.node);
@@ -81,7 +88,7 @@ async function checkAll() {
   }
 }
 
-async function upload(split, skipped) {
+async function upload(split) {
   const ready = [...photos];
   open(null);
   const labels = new Map();
@@ -91,13 +98,10 @@ async function upload(split, skipped) {
   }
   for (const photo of ready) {
     if (!photos.includes(photo)) continue;
-    byId("scene-result").replaceChildren(`Sending… ${photos.length} to go`);
     const boxes = JSON.stringify(photo.objects.map(({ label, box }) =>
       ({ label: labels.get(label.trim().toLowerCase()), box: box.map((edge) => +edge.toFixed(4)) })));
-    const reason = await lesson.add(photo.file, { boxes, split }, "scenes");
     // One that is left out stays, so that the work on its boxes is not lost.
-    if (reason) skipped.push(h("li", { class: "bad" }, named(photo.file.name), ` was left out: ${reason}.`));
-    else unstage(photo);
+    if (await lesson.add(photo.file, { boxes, split }, "Boxed photos")) unstage(photo);
   }
   return lesson.close();
 }
@@ -114,13 +118,6 @@ byId("box-name").addEventListener("keydown", (event) => {
 });
 onSubmit(byId("scene-form"), async () => {
   await checkAll();
-  const [isEval, skipped] = [byId("scene-eval").checked, []];
-  let count = 0;
-  try {
-    count = await upload(isEval ? "eval" : "train", skipped);
-  } finally {
-    byId("scene-result").replaceChildren(h("ul", { class: "results" }, skipped, count > 0 && h("li", {},
-      `Sent ${counted(count, "photo")} to ${isEval ? "test" : "teach"} the model.`)));
-  }
-  if (count) byId("scene-form").reset();
+  if (await upload(byId("scene-eval").checked ? "eval" : "train")) byId("scene-form").reset();
 });
+addEventListener("beforeunload", (event) => photos.length && event.preventDefault());

@@ -1,6 +1,6 @@
 // Teaching a class from photos.
 
-import { button, byId, counted, h, named, onSubmit } from "./dom.js";
+import { button, byId, h, onSubmit } from "./dom.js";
 import { OpenLesson } from "./lesson.js";
 import { picker, preview } from "./picker.js";
 import { labelFor } from "./trainer.js";
@@ -20,29 +20,24 @@ function unstage(item) {
   item.remove();
 }
 
-async function upload(label, split, skipped) {
+async function upload(label, split) {
   // A copy, since photos that are added meanwhile are meant for the next name.
   for (const [item, file] of [...staged]) {
     if (!staged.has(item)) continue;
-    byId("teach-result").replaceChildren(`Sending… ${staged.size} to go`);
-    const reason = await lesson.add(file, { label, split }, label);
-    if (reason) skipped.push(h("li", { class: "bad" }, named(file.name), ` was left out: ${reason}.`));
+    await lesson.add(file, { label, split }, label);
     unstage(item);
   }
   return lesson.close();
+}
+
+export function teachMoreOf(name) {
+  byId("teach-name").value = name;
 }
 
 byId("teach-picker").append(picker(stage, true));
 onSubmit(byId("teach-form"), async () => {
   if (!staged.size && !lesson.name) throw new Error("Add some photos first.");
   const label = await labelFor(byId("teach-name").value);
-  const [isEval, skipped] = [byId("teach-eval").checked, []];
-  let count = 0;
-  try {
-    count = await upload(label, isEval ? "eval" : "train", skipped);
-  } finally {
-    byId("teach-result").replaceChildren(h("ul", { class: "results" }, skipped, count > 0 && h("li", {},
-      `Sent ${counted(count, "photo")} to ${isEval ? "test" : "teach"} `, named(label), ".")));
-  }
-  if (count) byId("teach-form").reset();
+  if (await upload(label, byId("teach-eval").checked ? "eval" : "train")) byId("teach-form").reset();
 });
+addEventListener("beforeunload", (event) => staged.size && event.preventDefault());

@@ -40,12 +40,15 @@ export async function items(path) {
   return all;
 }
 
+export const changed = () => dispatchEvent(new Event("changed"));
+
 export async function tell(path, body, said) {
   try {
-    const { message } = await json(path, body);
-    toast(said ?? message);
+    const { state, message } = await json(path, body);
+    if (state === "failed") toast("That failed. The overview says why.", true);
+    else toast(state === "held" ? "That lesson is held back. The overview says why." : said ?? message);
   } finally {
-    dispatchEvent(new Event("changed"));
+    changed();
   }
 }
 

@@ -1,22 +1,34 @@
 // Trying a photo against the newest model.
 
 import { withBoxes } from "./boxes.js";
-import { byId, counted, h, metadataList, named, percent } from "./dom.js";
+import { byId, counted, emptyState, h, metadataList, named, startTeaching } from "./dom.js";
+import { percent } from "./figures.js";
 import { picker, preview } from "./picker.js";
 import { json } from "./trainer.js";
 
 let latest;
 
+export function drawTry(now) {
+  byId("trying").hidden = !now.version;
+  byId("nothing-to-try").hidden = now.version > 0;
+}
+
+// The trainer rounds a confidence, and none is ever whole.
+const howSure = (confidence) => percent(Math.min(confidence, 0.999));
+
 function verdict(answer) {
+  // With one class, the confidence is always whole.
+  const hasRivals = answer.top.length > 1;
   return [
     h("h2", {}, answer.unknown ? "It does not know this" : named(answer.label)),
     h("p", { class: "quiet" }, answer.unknown
-      ? `Version ${answer.version} finds it unlike every class. The nearest are:`
-      : `Version ${answer.version} is ${percent(answer.confidence)} sure.`),
+      ? `Version ${answer.version} finds it unlike every class.${hasRivals ? " The nearest are:" : ""}`
+      : `Version ${answer.version} ${hasRivals ? `is ${howSure(answer.confidence)} sure` : "knows no other class"}.`),
     // An unknown's metadata is the nearest class's, and would pass for the photo's own.
     !answer.unknown && metadataList(answer.metadata),
-    answer.top.map(({ label, confidence }) => h("div", { class: "share" },
-      named(label), h("meter", { value: confidence, "aria-hidden": "true" }), percent(confidence))),
+    // An unknown's confidence is only among the classes, and would pass for certainty.
+    hasRivals && answer.top.map(({ label, confidence }) => h("div", { class: "share" },
+      named(label), !answer.unknown && [h("meter", { value: confidence, "aria-hidden": "true" }), howSure(confidence)])),
   ];
 }
 
@@ -48,9 +60,13 @@ function shown(file, answer) {
   return [preview(file), h("div", {}, verdict(answer))];
 }
 
+byId("nothing-to-try").append(emptyState("No model yet", "Teach it first, and then try it here.", startTeaching()));
 byId("try-picker").append(picker(async (file) => {
   latest = file;
+  byId("verdict").replaceChildren(h("p", { class: "quiet" }, "Looking…"));
   const parts = await json("predict", file).then((answer) => shown(file, answer),
     (error) => [preview(file), h("div", {}, h("p", { class: "bad" }, named(file.name), `: ${error.message}`))]);
-  if (latest === file) byId("verdict").replaceChildren(...parts);
+  if (latest !== file) return;
+  byId("verdict").replaceChildren(...parts);
+  parts.at(-1).scrollIntoView({ block: "nearest" });
 }, false));
