@@ -45,8 +45,8 @@ def test_in_a_terminal_it_tells_its_story_and_keeps_the_console_open_until_ctrl_
             assert re.search(STORY, printed, re.S), printed
             console = re.search(r"Console +(\S+)", printed)[1]
             assert httpx.get(console, follow_redirects=True).is_success
-            assert httpx.get(f"{console}/v1/status").json()["sightings"] >= 10
-            flower = Path(re.search(r"To try +(\S+)", printed)[1], "flower.jpg").read_bytes()
+            assert httpx.get(f"{console}/v1/models/onceseen/status").json()["sightings"] >= 10
+            flower = Path(re.search(r"to try are in (\S+)", printed)[1], "flower.jpg").read_bytes()
             node = re.search(r"Node +(\S+)", printed)[1]
             assert httpx.post(node, content=flower, timeout=60).json()["label"] == "Flower"
         finally:

@@ -150,7 +150,7 @@ def _stay(site: Site, folder: Path) -> None:
     with suppress(KeyboardInterrupt):
         tell("Console", site.console)
         tell("Node", f"{site.node}/predict")
-        tell("To try", str(folder))
+        tell("Photos", f"Some to try are in {folder}")
         say("")
         say("Open the console in a browser. Ctrl-C ends the demo, and deletes what it has learned.")
         site.wait_for(lambda: None)

@@ -164,3 +164,5 @@ def _child(
             yield process
         finally:
             process.terminate()
+            # After Ctrl-C, Popen would not wait, and the folder would be deleted under the child.
+            process.wait()
