@@ -55,7 +55,8 @@ def test_the_page_is_legible_on_screen_and_in_print(opened, classes, tasks):
     page = opened(
         [made_up_run(names(classes), tasks, m, s) for m in ("prototype", "linear") for s in (1, 2)]
     )
-    assert page.locator("svg").count() == (6 if tasks > 1 else 5)
+    # One class alone has no accuracy, so two classes have no forgetting to draw.
+    assert page.locator("svg").count() == (6 if classes > 2 else 5)
     assert Path("out/report.html").stat().st_size < 1_000_000
     for media, width, smallest in [("screen", 1100, 10), ("print", A4_WIDTH_INSIDE_MARGINS, 6.6)]:
         page.emulate_media(media=media)
