@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-fast test-gpu test-targets lint benchmark benchmark-gpu gpu-report results test-tools
+.PHONY: demo test test-fast test-gpu test-targets lint docs benchmark benchmark-gpu gpu-report results test-tools
 
 demo: $(VENV)/.trainer
 	@$(BIN)/onceseen demo $${FOLDER:+"$$FOLDER"} $${TASK:+--task "$$TASK"}
@@ -30,6 +30,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m docs.generate
 
 benchmark: $(VENV)/.dev test-tools
 	$(BIN)/python -m benchmarks

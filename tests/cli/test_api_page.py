@@ -19,7 +19,7 @@ def test_a_browser_tries_a_photo_from_the_documentation_and_loads_nothing_from_e
         page.get_by_label("auth-bearer-value").fill(TOKEN)
         page.get_by_label("Apply credentials").click()
         page.get_by_role("button", name="Close", exact=True).last.click()
-        page.get_by_text("Classify one image").click()
+        page.get_by_text("Classify one photo").click()
         page.locator("input[type=file]").set_input_files("seven.png")
         page.get_by_role("button", name="Execute").click()
         assert '"label": "7"' in page.locator(".live-responses-table").inner_text()
