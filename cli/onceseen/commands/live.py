@@ -31,9 +31,7 @@ def demo(
         Path | None,
         Argument(metavar="FOLDER", help="Your own photos, with one folder for each class."),
     ] = None,
-    task: Annotated[
-        str, Option(metavar="classes|objects|flaws", help="What to show.")
-    ] = "classes",
+    task: Annotated[str, Option(metavar="classes|objects|flaws", help="What to show.")] = "classes",
     out: Annotated[
         Path | None,
         Option(
