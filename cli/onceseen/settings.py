@@ -140,7 +140,7 @@ _FLAGS = {
     ),
     "backbone": _flag(
         "NAME",
-        "The network to train: tiny-cnn, small-cnn, cifar-resnet18, dense or a timm model.",
+        "What to train: tiny-cnn, small-cnn, cifar-resnet18, dense, adapter or a timm model.",
         "chosen to suit the photos",
     ),
     "epochs": _flag(

@@ -38,7 +38,9 @@ def test_in_a_terminal_it_tells_its_story_and_keeps_the_console_open_until_ctrl_
     env = environment(encoder="facebook/dinov2-small") | {"TMPDIR": str(scratch)}
     terminal, its_end = pty.openpty()
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], its_end)
-    with subprocess.Popen([*ONCESEEN, "demo"], env=env, start_new_session=True, **streams) as demo:
+    # Tests that run in the background ignore Ctrl-C, and the demo would inherit that.
+    command = ["env", "--default-signal=INT", *ONCESEEN, "demo"]
+    with subprocess.Popen(command, env=env, start_new_session=True, **streams) as demo:
         os.close(its_end)
         try:
             printed = read_until(terminal, "Ctrl-C")

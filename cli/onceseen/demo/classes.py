@@ -32,6 +32,9 @@ _ROW = "{:>7}  {:>7}  {:>6}  {:>8}  {:>10}  {}"
 
 
 def show_classes(folder: Path | None, settings: TrainerSettings, stays: bool) -> None:
+    if hasattr(signal, "SIGHUP"):
+        # Closing the terminal must not leave the temporary folder behind.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="onceseen-demo-")))
         if folder:
@@ -144,9 +147,6 @@ def _stay(site: Site, folder: Path) -> None:
     folder.mkdir()
     for photo in CAT, CUP, COINS, FLOWER, ROCKET, PAGODA:
         (folder / f"{photo.name.lower()}.jpg").write_bytes(_new_view(photo))
-    if hasattr(signal, "SIGHUP"):
-        # Closing the terminal must not leave the temporary folder behind.
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         tell("Console", site.console)
         tell("Node", f"{site.node}/predict")

@@ -18,4 +18,5 @@ def print_methods() -> None:
             say(f"  {'':<14}Keeps {method.keeps}. Cost: {method.cost}.")
         say("")
     say("x4 means four images through the network for each one given.")
+    say("On photos, pass, il2a, afc-po and vae train only an adapter, and cost far less than this.")
     say("The default is prototype, and docs/explanation/methods.md helps to choose.")

@@ -99,6 +99,10 @@ class Sums:
         self._scatter += other._scatter
 
     @property
+    def counts(self) -> Targets:
+        return self._counts
+
+    @property
     def sums(self) -> Floats:
         """Of each class's features."""
         return self._sums

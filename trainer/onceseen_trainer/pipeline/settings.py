@@ -29,7 +29,7 @@ class Policy(SettingsGroup):
     """Whether a doubtful lesson is held back. If this is false, it is published with a warning."""
     harm_budget: float | None = Field(default=None, ge=0, le=1)
     """How much accuracy, from 0 to 1, one lesson may cost the earlier classes. By default it is
-    0.15, or 1 for a method that trains a network."""
+    0.15, or 1 for a method that trains a whole network and not only an adapter."""
     reject_budget: float = Field(default=0.05, ge=0, le=0.5)
     """The share of known things that may wrongly be called unknown, from 0 to 0.5. With 0, nothing
     is called unknown. For flaws, it is the share of good parts that may be called flawed. A home

@@ -59,6 +59,9 @@ def curves(entries: Sequence[Entry], field: str, what: str, unit: str) -> Markup
     axes = figure.subplots()
     for entry, colour, marker in zip(entries, cycle(_COLOURS), cycle(_MARKERS), strict=False):
         by_seed = np.array([getattr(run, field) for run in entry.runs], float)
+        # It keeps its colour, so that the others have theirs in every chart.
+        if np.isnan(by_seed).all():
+            continue
         mean, tasks = by_seed.mean(axis=0), np.arange(by_seed.shape[1]) + 1
         is_alike = np.array([probe == entry.first.probe for probe in entry.first.probes])
         # Figures from another kind of probe must not read as part of the line.

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 
 from onceseen_protocol.models.manifest import PROBE_NAMES
 from onceseen_protocol.text import a_few, counted, percent, printable
+from onceseen_trainer.learners.settings import ADAPTER
 from onceseen_trainer.report.results import Experiment, Run, Summary
 
 _RATIOS = {
@@ -207,6 +208,8 @@ def _label(run: Run, rows: Sequence[Run]) -> str:
 def _network(run: Run) -> str:
     if "backbone" not in run.settings:
         return f"{run.settings.get('encoder')}, pretrained and frozen"
+    if run.settings["backbone"] == ADAPTER:
+        return f"{run.settings.get('encoder')}, pretrained and frozen, with an adapter"
     origin = "pretrained weights" if run.settings.get("pretrained") else "scratch"
     return f"{run.settings['backbone']}, trained from {origin}"
 

@@ -10,7 +10,7 @@ from onceseen_protocol.files import write_atomically
 from onceseen_protocol.text import counted, natural_key, percent, printable
 from onceseen_trainer.evaluation.measures import ClassResult
 from onceseen_trainer.report import charts
-from onceseen_trainer.report.comparison import Entry, compare
+from onceseen_trainer.report.comparison import compare
 from onceseen_trainer.report.results import PAGE, RESULTS, Run, write_results
 
 _CLASSES_LISTED = 10
@@ -29,14 +29,8 @@ def write_report(out: Path, runs: Sequence[Run]) -> None:
             charts=charts,
             most_forgotten=_most_forgotten,
             weakest=_weakest,
-            with_figures=_with_figures,
         )
     write_atomically(out / PAGE, [page.encode()])
-
-
-def _with_figures(entries: Sequence[Entry], curve: str) -> list[Entry]:
-    """Those that have a point to draw."""
-    return [e for e in entries if any(each is not None for each in getattr(e.first, curve))]
 
 
 def _most_forgotten(run: Run) -> list[ClassResult]:

@@ -1,5 +1,7 @@
 """The methods on an adapter."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -18,6 +20,7 @@ from tests.support.lessons import ADAPTERS, Pupil, examples, name_of
 from tests.support.mechanisms import close
 from tests.support.photos import digit, sealed_digits, teach
 from tests.support.replays import replay
+from tests.support.sightings import BLUE, RED, lesson
 
 
 def second_batch(method, **settings):
@@ -126,3 +129,30 @@ def test_a_replay_gives_them_the_encoder_of_prototype(digits):
         runs[0].settings["encoder_identity"]
     }
     assert min(run.final_accuracy for run in runs) > runs[0].final_accuracy - 0.1
+    assert "frozen, with an adapter" in Path("out/report.html").read_text()
+
+
+def test_with_no_eval_photos_it_is_measured_and_swapped_labels_are_held_back(home):
+    first = lesson("red", RED, range(12)) + lesson("blue", BLUE, range(12))
+    status = teach(home, first, method="afc-po", backbone="adapter")
+    assert (status.probe, status.accuracy) == ("held_out", 1)
+    status = teach(home, lesson("red", BLUE, range(20, 32)) + lesson("blue", RED, range(20, 32)))
+    assert (status.version, len(status.held_batches)) == (1, 1)
+
+
+def test_a_later_lesson_has_its_own_rate_and_adds_to_a_classs_variances():
+    pupil = Pupil(method="il2a", backbone="adapter", later_learning_rate=1e-5).learn([0, 1])
+    before = pupil.method.memory["variances"][0].clone()
+    pupil.learn([0], [40])
+    assert pupil.method.recipe.learning_rate == 1e-5
+    assert (pupil.method.memory["variances"][0] >= 0.96 * before).all()
+
+
+def test_a_whole_network_says_that_it_ignores_a_preset_and_is_recorded_as_it_always_was(
+    monkeypatch, caplog
+):
+    monkeypatch.delenv("ONCESEEN_ENCODER")
+    settings = load_settings(method="pass", device="cpu", preset="fast")
+    METHODS["pass"].start(settings, lambda: [Glimpse(32, False)])
+    assert "ignores preset" in caplog.text
+    assert not {"task", "tiles", "good"} & set(METHODS["pass"].shaping(settings, set()))

@@ -18,7 +18,7 @@ POOLED, GAUSSIANS = "class means, one covariance", "class means and covariances"
 PENALISED = "softmax", "penalty"
 _OF_NETWORKS = "variant", "backbone", "encoder", "pretrained", "image_size", "grey"
 _NOT_SHAPING = {"method", "encoder", "seed", "probe_images", "preset", "adapt"}
-_NOT_SHAPING |= {"encoder_mean", "encoder_std"}
+_NOT_SHAPING |= {"encoder_mean", "encoder_std", "task", "tiles", "good"}
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,7 @@ class TrainedNetwork(Method):
                 "or vae."
             )
         check_backbone(settings)
-        if (settings.adapt or settings.preset not in UNCHOSEN) and not self._may_adapt(settings):
-            return f"{settings.method} trains its own network, and ignores preset and adapt."
-        return None
+        return None if self._may_adapt(settings) else _ignored(settings)
 
     def start(self, settings: LearnerSettings, look: Callable[[], list[Glimpse]]) -> Start | None:
         if not (glimpses := look()):
@@ -93,6 +91,8 @@ class TrainedNetwork(Method):
             (adapter := self.as_set(settings)).check(settings)
             start = adapter.start(settings, look)
             return start and replace(start, chosen={"backbone": ADAPTER})
+        if self._may_adapt(settings) and (warning := _ignored(settings)):
+            log.warning("%s", warning)
         if (chosen := chosen_for(glimpses, settings, self.generates_images)) != settings:
             log.info("%s", describe(chosen))
         assert chosen.image_size
@@ -110,3 +110,9 @@ class TrainedNetwork(Method):
         usual = LearningSettings()
         left_open = all(getattr(settings, name) == getattr(usual, name) for name in _OF_NETWORKS)
         return bool(self.adapter_place) and left_open
+
+
+def _ignored(settings: LearnerSettings) -> str | None:
+    if settings.adapt or settings.preset not in UNCHOSEN:
+        return f"{settings.method} trains its own network, and ignores preset and adapt."
+    return None

@@ -13,7 +13,9 @@ export function percent(ratio) {
 }
 
 export const figure = (ratio) => h("span", { class: ratio == null && "unmeasured" }, percent(ratio));
-export const flatters = ({ probe }) => probe != null && probe !== "eval";
+// With eval photos of flaws alone, false alarms still come from the good parts that taught it.
+export const flatters = ({ probe, probe_images, good_images, flawed_images }) =>
+  probe != null && (probe !== "eval" || probe_images < (good_images ?? 0) + (flawed_images ?? 0));
 export const probeOf = ({ probe, probe_images: count }, task) =>
   probe ? counted(count ?? 0, `${PROBES[probe]} ${task === "objects" ? "box" : "photo"}`) : "";
 

@@ -47,4 +47,5 @@ class Il2a(AdapterMethod):
         means = self.adapter.means
         self.memory["variances"] = grown(self.memory.get("variances"), means, *means.shape)
         for target, offsets in by_class(points.offsets(means), points.targets):
-            self.memory["variances"][target] = offsets.square().mean(0)
+            share = len(offsets) / float(self.statistics.counts[target])
+            self.memory["variances"][target].lerp_(offsets.square().mean(0), share)

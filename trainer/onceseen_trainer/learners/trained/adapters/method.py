@@ -7,6 +7,7 @@ train in the whitened space, with the method's own losses.
 
 import copy
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from onceseen_protocol.images import Pixels
 from onceseen_protocol.models.runtime import Floats
 from onceseen_trainer.encoders.machine import Machine, explaining_memory_errors
 from onceseen_trainer.encoders.onnx_graphs import product
-from onceseen_trainer.learners.contract import Batch, Groups, Tensors
+from onceseen_trainer.learners.contract import Batch, Groups, Targets, Tensors
 from onceseen_trainer.learners.pretrained.prototype import LOGIT_SCALE, Prototype
 from onceseen_trainer.learners.recipe import Recipe
 from onceseen_trainer.learners.settings import Augmentation, LearningSettings
@@ -114,7 +115,8 @@ class AdapterMethod:
         points, recipe = Points([(rows, batch.targets)], machine.device), type(self).recipe
         recipe = recipe.under(self.settings)
         usual = max(round(STEPS / points.steps_per_epoch(recipe.batch_size)), 1)
-        self.recipe = replace(recipe, epochs=recipe.epochs or usual)
+        rate = (self.old_classes and recipe.later_learning_rate) or recipe.learning_rate
+        self.recipe = replace(recipe, epochs=recipe.epochs or usual, learning_rate=rate)
         return points
 
     @torch.no_grad()
@@ -139,6 +141,11 @@ class AdapterMethod:
             scores = Gemm(active, up, direct)
         """
         return self.statistics.head_with(body, plain | narrow | {"up": (adapter.up @ head).numpy()})
+
+    def without(self, embeddings: Floats, targets: Targets) -> AbstractContextManager[None]:
+        """They leave the means and the whitening, which decide nearly every answer. What they did
+        to the adapter stays."""
+        return self.statistics.without(embeddings, targets)
 
     def whitened(self, embeddings: Floats) -> Floats:
         return self.statistics.whitened(embeddings)
