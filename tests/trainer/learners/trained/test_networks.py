@@ -99,7 +99,9 @@ def test_a_failed_update_loses_nothing_and_a_home_keeps_its_method(home, monkeyp
     ],
 )
 def test_a_wrong_choice_is_refused_before_a_home_is_made(digits, home, flags, advice, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    # With a variable of its own, a command cannot start as a fork, which takes seconds more.
+    if "cuda" in flags:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert advice in error_line("learn", digits, "--home", home, *flags.split())
     assert not home.exists()
 
