@@ -13,7 +13,7 @@ from onceseen.checks import examine, jetson
 from onceseen_protocol.models import providers
 from onceseen_trainer.pipeline.settings import load_settings
 from tests.support.photos import sealed_digits, teach, write
-from tests.support.processes import free_port, run
+from tests.support.processes import free_port, run, server
 from tests.support.stores import READER, WRITER
 
 
@@ -40,6 +40,16 @@ def test_a_failure_is_printed_with_its_fix_and_the_other_checks_go_on(learned_ho
     assert "Fix: Check the address, that the broker runs" in report
     assert "is whole, and runs" in report
     assert "1 failure" in report
+
+
+def test_a_trainers_address_is_tried(home, tmp_path):
+    def findings(address):
+        found = examine(load_settings(trainer=address))
+        return [each.result for check, each in found if check == "trainer"]
+
+    with server("train", "--home", home, log=tmp_path / "log") as trainer:
+        assert findings(trainer.url) == ["ok"]
+    assert findings(trainer.url) == ["fail"]
 
 
 def test_a_topic_that_loses_or_hoards_images_or_refuses_photos(broker):

@@ -16,6 +16,7 @@ _CHECKS = {
     "disk": machine.disk,
     "home": machine.home,
     "server": connections.server,
+    "trainer": connections.trainer,
     "stream": connections.stream,
     "unknowns": connections.unknowns,
     "store": connections.store,

@@ -18,6 +18,7 @@ from onceseen_protocol.streams.kafka_connection import ACL_ADVICE
 from onceseen_protocol.streams.kafka_topics import bytes_needed, bytes_wanted
 from onceseen_protocol.streams.unknowns import Unknowns
 from onceseen_protocol.text import counted
+from onceseen_protocol.trainer_client import TrainerClient
 from onceseen_trainer.home.home import Home
 from onceseen_trainer.pipeline.mirror import destination_of, mirror_of
 from onceseen_trainer.pipeline.policy import with_policy
@@ -46,6 +47,13 @@ def server(settings: TrainerSettings) -> Iterator[Finding]:
     if settings.model_fields_set & {"host", "tls_cert_file", "tls_key_file"}:
         check_listening(settings)
         yield Finding("ok", f"A server can listen on {settings.host}.")
+
+
+def trainer(settings: TrainerSettings) -> Iterator[Finding]:
+    if settings.trainer:
+        with closing(TrainerClient(settings.trainer, settings)) as client:
+            client.ask("GET", "status")
+        yield Finding("ok", f"The trainer answers, and has the model {client.model}.")
 
 
 def stream(settings: TrainerSettings) -> Iterator[Finding]:

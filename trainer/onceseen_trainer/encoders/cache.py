@@ -41,7 +41,7 @@ def cached_encoder(name: str, view: View, cache_dir: Path) -> CachedEncoder:
     with FileLock(folder / "lock"):
         index = _intact_index(folder)
         if index is None:
-            log.info("Exporting %s to ONNX. This happens once, and takes about a minute.", name)
+            log.info("Exporting %s to ONNX. This takes about a minute, once for each task.", name)
             _export(name, weights, view, folder)
             index = ExportIndex.model_validate_json((folder / INDEX).read_bytes())
     shown = shown_name(name) + ("" if view == PLAIN else f", {view}")

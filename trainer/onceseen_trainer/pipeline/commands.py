@@ -44,7 +44,7 @@ def submit(
                 return number
         if command.source and not command.numbers:
             said = f"Nothing from {command.source} was learned yet, and what waits is discarded."
-        answer = None if command.is_decision else said or f"The next version will {command}."
+        answer = None if command.is_decision else said or f"Asked the trainer to {command}."
         number = home.commands.add(command, answer, images, giver or local_user())
         for batch in () if images else home.batches.ready():
             if batch.command == command:

@@ -51,7 +51,7 @@ def _ridge(upper: Floats, targets: Floats, share: float) -> Floats:
 def _heat_weights(products: Floats, classes: Floats) -> Floats:
     """The least heat over all patches that still gives each class's centres their full heat.
 
-    Nothing is ever taught as background, so an object that a lesson left unboxed does no harm, and
+    Nothing is ever taught as background, so a lesson may leave objects unboxed, and
     a rare class is found as well as a common one."""
     wanted, centres = classes[:, 1] / classes[:, 0], classes[:, 2:] / classes[:, :1]
     each = _ridge(products, centres.T, _HEAT_RIDGE)
